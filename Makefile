@@ -1,0 +1,52 @@
+PYTHON ?= python3
+TARGETS := $(shell $(PYTHON) scripts/targets.py)
+NEWEST := $(lastword $(TARGETS))
+VLLM ?= $(NEWEST)
+UV := .venv/bin/uv
+SETUP := .venv/.installed
+
+ifeq ($(TARGETS),)
+$(error Could not read the targets from veneer.toml; PYTHON must name Python 3.11 or newer)
+endif
+
+.PHONY: setup demo lint test test-quick test-full test-veneer test-root pins
+
+setup: $(SETUP)
+
+$(SETUP): requirements/uv.txt requirements/dev.txt pyproject.toml overlay/pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check --require-hashes -r requirements/uv.txt
+	$(UV) pip install --quiet --python .venv --require-hashes -r requirements/dev.txt
+	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -e . -e overlay
+	touch $@
+
+demo: $(SETUP)
+	.venv/bin/veneer demo
+
+lint: $(SETUP) typecheck-overlay
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy ci/veneer scripts
+	.venv/bin/lint-imports
+
+test: test-veneer test-gonka
+
+test-quick: $(SETUP) test-gonka-quick
+	.venv/bin/pytest tests/veneer -m "not slow and not root"
+
+test-full: test-veneer
+	for target in $(TARGETS); do $(MAKE) test-gonka-full VLLM=$$target || exit; done
+
+test-veneer: $(SETUP)
+	.venv/bin/pytest tests/veneer -m "not root"
+
+test-root: $(SETUP) engine
+	.venv/bin/pytest tests/veneer -m root
+
+PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+pins: $(SETUP)
+	$(PIN) pyproject.toml --group dev -o requirements/dev.txt
+	grep -o '^uv==[^ ]*' requirements/dev.txt | $(PIN) - -o requirements/uv.txt
+
+-include tests/rig/engine.mk

@@ -1,0 +1,1 @@
+"""References, manifests, layers and facts about a base: values and pure functions."""

@@ -1,0 +1,1 @@
+"""The steps of a release, its verification, and the lock."""

@@ -1,0 +1,60 @@
+"""Programs from conda-forge, installed from a list of files pinned by SHA-256. Nothing is solved."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from filelock import FileLock
+
+from veneer.errors import VeneerError
+from veneer.tools.cache import cache_dir
+
+_INSTALLED = ".installed"
+
+
+def environment(pins: Path) -> Path:
+    """The prefix that holds the packages of a pin file, installed on first use."""
+    prefix = cache_dir("programs") / f"{pins.stem}-{hashlib.sha256(pins.read_bytes()).hexdigest()[:12]}"
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / _INSTALLED).exists():
+            # rattler's threads can crash Python as it exits, so a child does the work and the marker is the verdict.
+            child = subprocess.run(
+                [sys.executable, "-m", __name__, pins, prefix], capture_output=True, text=True, check=False
+            )
+            if not (prefix / _INSTALLED).exists():
+                cause = child.stderr.strip().rpartition("\n")[2]
+                raise VeneerError(
+                    f"Could not install {pins.stem} from conda-forge: {cause}",
+                    "It is fetched once; check the network and the free space of the cache (VENEER_CACHE_DIR).",
+                )
+    return prefix
+
+
+def _install(pins: Path, prefix: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    platform = str(rattler.Platform.current())
+    files = tomllib.loads(pins.read_text()).get(platform)
+    if files is None:
+        sys.exit(f"no build is pinned for {platform}")
+    channel = rattler.Channel("conda-forge").base_url
+    records = []
+    for path, sha256 in files.items():
+        subdir, file_name = path.split("/")
+        name, version, build = file_name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        package = rattler.PackageRecord(
+            name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256)
+        )
+        records.append(rattler.RepoDataRecord(package, file_name, channel + path, channel))
+    asyncio.run(rattler.install(records, prefix, cache_dir=cache_dir("packages"), show_progress=False))
+    (prefix / _INSTALLED).touch()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _install(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,81 @@
+"""vLLM's published wheels, read by range requests: compiled kernels are nine tenths of one, and are never fetched."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import requests
+from packaging.version import InvalidVersion, Version
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, NoSuchProjectError, PyPISimple
+from remotezip import RangeNotSupported, RemoteFetcher, RemoteIOError, RemoteZip
+
+from veneer.errors import VeneerError
+from veneer.tools.cache import cache_dir, filled_once
+
+_COMPILED = re.compile(r"\.(so[.\d]*|cubin|a)$")
+_LARGEST_SOURCE = 2 << 20
+_TIMEOUT = 180
+
+
+def vllm_sources(version: str) -> Path:
+    """A folder laid out like site-packages, with the wheel's `vllm/` and dist-info less its compiled files."""
+    try:
+        release = Version(version)
+    except InvalidVersion as error:
+        raise VeneerError(f"'{version}' is not a vLLM version.", "Write it like 0.35.0.") from error
+    return filled_once(cache_dir("wheels") / f"vllm-{release}", lambda folder: _download(release, folder))
+
+
+def _download(release: Version, folder: Path) -> None:
+    try:
+        url = _wheel_url(release)
+        with requests.Session() as session, RemoteZip(url, session=session, timeout=_TIMEOUT) as remote:
+            _extract_sources(remote, RemoteFetcher(url, session, timeout=_TIMEOUT), folder)
+    except (requests.RequestException, NoSuchProjectError, RemoteIOError, RangeNotSupported) as error:
+        raise VeneerError(
+            f"Could not read the wheel of vLLM {release}: {error}",
+            "Check the network, or name another package index in PIP_INDEX_URL.",
+        ) from error
+
+
+def _wheel_url(release: Version) -> str:
+    with PyPISimple(os.environ.get("PIP_INDEX_URL", PYPI_SIMPLE_ENDPOINT)) as index:
+        packages = index.get_project_page("vllm", timeout=_TIMEOUT).packages
+    wheels = {Version(p.version): p.url for p in packages if p.version and p.filename.endswith("x86_64.whl")}
+    if release not in wheels:
+        newest = ", ".join(str(version) for version in sorted(wheels)[-5:])
+        raise VeneerError(f"The package index has no wheel of vLLM {release}.", f"The newest are {newest}.")
+    return wheels[release]
+
+
+def _extract_sources(remote: zipfile.ZipFile, fetcher: RemoteFetcher, folder: Path) -> None:
+    """Fetch each run of neighbouring sources in one request, into a sparse copy of the wheel."""
+    members = sorted(remote.infolist(), key=lambda member: member.header_offset)
+    sparse = folder / "sparse.whl"
+    with sparse.open("wb") as file:
+        for first, last in _source_ranges(members, remote.start_dir):
+            file.seek(first)
+            file.write(fetcher.fetch((first, last)).read())
+        file.seek(remote.start_dir)
+        file.write(fetcher.fetch((remote.start_dir, None)).read())
+    with zipfile.ZipFile(sparse) as wheel:
+        wheel.extractall(folder, [member.filename for member in members if _is_source(member)])
+    sparse.unlink()
+
+
+def _source_ranges(members: list[zipfile.ZipInfo], end: int) -> Iterator[tuple[int, int]]:
+    first = 0
+    for member, following in zip(members, [*(m.header_offset for m in members[1:]), end], strict=True):
+        if not _is_source(member) and member.compress_size > 1 << 18:
+            if first < member.header_offset:
+                yield first, member.header_offset - 1
+            first = following
+    if first < end:
+        yield first, end - 1
+
+
+def _is_source(member: zipfile.ZipInfo) -> bool:
+    name = member.filename
+    return name.endswith(".py") or not (_COMPILED.search(name) or member.file_size > _LARGEST_SOURCE)

@@ -1,0 +1,1 @@
+"""Gonka's Proof of Compute runner and sampler patches for vLLM."""
