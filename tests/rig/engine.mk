@@ -1,0 +1,49 @@
+# The real vLLM engine on the CPU, and the tests of the overlay. See docs/rig.md.
+
+# The Python of each release's official image.
+ENGINE_PYTHON_0.30.0 := 3.12
+ENGINE_PYTHON_0.35.0 := 3.14
+engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_$(NEWEST)),$(ENGINE_PYTHON_0.35.0))
+
+ENGINE := .engines/$(VLLM)
+GONKA_TESTS = $(ENGINE)/bin/python -m pytest tests/gonka $(if $(JUNIT),--junitxml=$(JUNIT)) $(PYTEST_ARGS)
+
+.PHONY: engine engine-pins serve typecheck-overlay
+.PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live
+
+engine: $(ENGINE)/.installed
+
+.engines/%/.installed: requirements/vllm-%.txt overlay/pyproject.toml tests/rig/pyproject.toml | $(SETUP)
+	test -x $(@D)/bin/python || { prefix=$$(.venv/bin/python scripts/conda_env.py install python-$(call engine_python,$*)) \
+		&& $(UV) venv --quiet --clear --python "$$prefix/bin/python" $(@D); }
+	$(UV) pip install --quiet --python $(@D) --no-deps --require-hashes -r $<
+	$(UV) pip install --quiet --python $(@D) --no-deps --no-build-isolation -e overlay -e tests/rig
+	touch $@
+
+engine-pins: | $(SETUP)
+	echo vllm==$(VLLM) | $(UV) pip compile --quiet - requirements/vllm-tools.in \
+		--excludes requirements/vllm-excludes.in --python-version $(call engine_python,$(VLLM)) \
+		--python-platform x86_64-manylinux_2_35 --generate-hashes --no-header --no-annotate \
+		-o requirements/vllm-$(VLLM).txt
+
+serve: engine
+	. tests/rig/env.sh && exec $(ENGINE)/bin/vllm serve --host 127.0.0.1 --enforce-eager $(ARGS)
+
+typecheck-overlay: .engines/$(NEWEST)/.installed
+	.engines/$(NEWEST)/bin/mypy --config-file overlay/pyproject.toml --cache-dir .engines/$(NEWEST)/mypy-cache overlay/gonka_poc
+
+test-gonka-quick: engine
+	$(GONKA_TESTS) --engines none
+
+test-gonka: engine
+	$(GONKA_TESTS) --engines default
+
+test-gonka-stress: engine
+	$(GONKA_TESTS) --engines stress
+
+test-gonka-full: engine
+	$(GONKA_TESTS) --engines all
+
+test-gonka-live: engine
+	$(if $(URL),,$(error Name the server: make test-gonka-live URL=http://127.0.0.1:8000))
+	$(GONKA_TESTS) --url $(URL)
