@@ -1,0 +1,1 @@
+"""The module name by which MLNode starts the server."""

@@ -1,0 +1,1 @@
+"""Everything that touches vLLM. The `vllm-patches*.toml` files here declare each patch."""

@@ -1,0 +1,102 @@
+"""The server's `Engine` on top of vLLM's client: each nonce is one request for one token."""
+
+import asyncio
+import secrets
+import uuid
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from vllm.exceptions import GracefulHTTPError
+from vllm.inputs import tokens_input
+from vllm.outputs import PoolingRequestOutput
+from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+from gonka_poc.patches.private_args import Private
+from gonka_poc.patches.ticket import TICKET_KEY, Ticket
+from gonka_poc.protocol.artifacts import make_artifact
+from gonka_poc.protocol.draws import pseudo_token_ids
+from gonka_poc.protocol.models import takes_pseudo_token_ids
+from gonka_poc.protocol.seeds import Challenge
+from gonka_poc.server.engine import EngineError, EngineFacts
+
+
+class VllmEngine:
+    def __init__(self, client: Any, model_names: Sequence[str]) -> None:
+        self._client, self._model = client, client.model_config
+        self.facts = EngineFacts(
+            model_names=tuple(dict.fromkeys(model_names)),
+            hidden_size=self._model.get_hidden_size(),
+            max_seq_len=self._model.max_model_len - 1,
+            steps_in_flight=client.vllm_config.max_concurrent_batches,
+        )
+        self.inference_suspended = False
+        # Clients choose their own request ids, so ours start with something that they cannot know.
+        self._id_prefix = f"poc-{secrets.token_hex(8)}-"
+        self._turn = asyncio.Lock()
+        client.gonka_poc_engine = self
+
+    def is_nonce(self, request_id: str | None) -> bool:
+        return request_id is not None and request_id.startswith(self._id_prefix)
+
+    async def compute(self, challenge: Challenge, nonce: int) -> str | None:
+        request_id = self._id_prefix + uuid.uuid4().hex
+        try:
+            async with self._turn:
+                # One submission per turn of the event loop, so that /health is answered in between.
+                await asyncio.sleep(0)
+                prompt = tokens_input(self._token_ids(challenge, nonce), cache_salt=request_id)
+                outputs = await self._client.add_request(request_id, prompt, _sampling_params(challenge, nonce))
+            output = await outputs.get()
+        except asyncio.CancelledError:
+            if request_id in self._client.output_processor.external_req_ids and not self._client.errored:
+                await self._client.abort(request_id)
+            raise
+        except Exception as error:
+            raise EngineError(f"the engine failed on nonce {nonce}: {type(error).__name__}: {error}") from error
+        if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (self.facts.hidden_size,):
+            raise EngineError(f"the engine ended nonce {nonce} without a hidden state; was it aborted or paused?")
+        return make_artifact(challenge, nonce, output.outputs.data.numpy())
+
+    def _token_ids(self, challenge: Challenge, nonce: int) -> list[int]:
+        if takes_pseudo_token_ids(self._model.hf_config.model_type):
+            return pseudo_token_ids(challenge, nonce, self._model.get_vocab_size())
+        return [0] * challenge.seq_len
+
+    async def suspend_inference(self) -> None:
+        self.inference_suspended = True
+        processor = self._client.output_processor
+        # Parents first: aborting only the children of a request with n > 1 would leave its record behind.
+        request_ids = [*processor.parent_requests, *processor.request_states]
+        await self._client.abort([id_ for id_ in request_ids if not self.is_nonce(id_)], internal=True)
+
+    def resume_inference(self) -> None:
+        self.inference_suspended = False
+
+
+def _sampling_params(challenge: Challenge, nonce: int) -> SamplingParams:
+    ticket = Ticket(
+        block_hash=challenge.block_hash,
+        input_text=challenge.input_text(nonce),
+        seq_len=challenge.seq_len,
+        stronger_rng=challenge.stronger_rng,
+    )
+    return SamplingParams(
+        max_tokens=1,
+        temperature=0,
+        ignore_eos=True,
+        detokenize=False,
+        skip_reading_prefix_cache=True,
+        output_kind=RequestOutputKind.FINAL_ONLY,
+        extra_args={TICKET_KEY: Private(ticket)},
+    )
+
+
+def check_admission(original: Callable[..., None], client: Any, n: int = 1, request_id: str | None = None) -> None:
+    """Stops inference that passed the gate just before it closed, and exempts nonces from the limits on inference."""
+    engine: VllmEngine | None = getattr(client, "gonka_poc_engine", None)
+    if engine is not None and engine.is_nonce(request_id):
+        return
+    if engine is not None and engine.inference_suspended:
+        raise GracefulHTTPError("A Proof of Compute round is running; try again later", HTTPStatus.SERVICE_UNAVAILABLE)
+    original(client, n, request_id)

@@ -1,0 +1,128 @@
+"""Turns one forward pass of a vLLM model into the protocol's: seeded inputs in, reflections after each layer.
+
+The model is changed for that pass only, so nothing of ours can be traced into a compiled graph.
+"""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import torch
+from vllm.model_executor.models.utils import PPMissingLayer
+
+from gonka_poc.patches.declarations import PatchError
+from gonka_poc.patches.temporarily import attribute_set
+from gonka_poc.patches.ticket import Ticket
+from gonka_poc.protocol.draws import reflection_vectors
+from gonka_poc.protocol.models import LAYER_SEARCH_ORDER, REFLECTED_LAYERS, takes_pseudo_token_ids
+from gonka_poc.protocol.tensors import fill_input, reflect
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows of a step that belong to one nonce."""
+
+    ticket: Ticket
+    first_row: int
+    first_position: int
+    length: int
+
+    @property
+    def is_last(self) -> bool:
+        return self.first_position + self.length == self.ticket["seq_len"]
+
+
+def _find(model: torch.nn.Module, path: str) -> Any:
+    try:
+        return attrgetter(path)(model)
+    except AttributeError:
+        return None
+
+
+def reflected_layers(model: torch.nn.Module, architecture: str) -> dict[int, torch.nn.Module]:
+    """This pipeline stage's layers that get a reflection, by their place in the whole model."""
+    if architecture in REFLECTED_LAYERS:
+        path = REFLECTED_LAYERS[architecture]
+        if path is not None and _find(model, path) is None:
+            raise PatchError(f"the layers of {architecture} must be reflected, but this vLLM has none at {path}")
+    else:
+        path = next((path for path in LAYER_SEARCH_ORDER if _find(model, path) is not None), None)
+        logger.warning("%s is not a pinned model; layers to reflect were sought, and found at: %s", architecture, path)
+    layers = [] if path is None else _find(model, path)
+    return {index: layer for index, layer in enumerate(layers) if not isinstance(layer, PPMissingLayer)}
+
+
+def refuse_sequence_sharding(model: torch.nn.Module) -> None:
+    for module in model.modules():
+        for flag, value in vars(module).items():
+            if flag.endswith("sequence_parallel") and value is True:
+                raise PatchError(
+                    f"Proof of Compute cannot run with a sequence-sharded model ({type(module).__name__}.{flag}). "
+                    "Start the server without --enable-expert-parallel, or with another --moe-backend."
+                )
+
+
+def reflect_output(output: Any, mirror: torch.Tensor) -> Any:
+    if isinstance(output, torch.Tensor):
+        return reflect(output, mirror)
+    return (*(None if member is None else reflect(member, mirror) for member in output[:2]), *output[2:])
+
+
+class ProtocolModel:
+    def __init__(self, model: torch.nn.Module, model_config: Any, device: torch.device, is_first_stage: bool) -> None:
+        refuse_sequence_sharding(model)
+        self._model, self._device, self._is_first_stage = model, device, is_first_stage
+        self._dtype, self._hidden_size = model_config.dtype, model_config.get_hidden_size()
+        self._layers = reflected_layers(model, model_config.architectures[0])
+        self._keeps_token_ids = takes_pseudo_token_ids(model_config.hf_config.model_type) or getattr(
+            model, "requires_raw_input_tokens", False
+        )
+        self._mirrors = functools.lru_cache(maxsize=4)(self._make_mirrors)
+
+    def _make_mirrors(self, block_hash: str) -> dict[int, torch.Tensor]:
+        vectors = torch.from_numpy(reflection_vectors(block_hash, list(self._layers), self._hidden_size))
+        return dict(zip(self._layers, vectors.to(self._device), strict=True))
+
+    @contextmanager
+    def computing(self, spans: Sequence[Span]) -> Iterator[None]:
+        """Inside, the model must be run exactly once, on these rows.
+
+        `forward` is replaced, not hooked: vLLM's compile decorator calls it directly, past PyTorch's hooks.
+        """
+        (block_hash,) = {span.ticket["block_hash"] for span in spans}
+        mirrors = self._mirrors(block_hash)
+        passed: list[int | str] = []
+
+        def seeded(forward: Callable[..., Any], **inputs: Any) -> Any:
+            passed.append("input")
+            if self._is_first_stage:
+                inputs["inputs_embeds"] = self._inputs(spans, inputs["positions"].shape[-1])
+            if not self._keeps_token_ids:
+                inputs["input_ids"] = None
+            return forward(**inputs)
+
+        def reflected(index: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            passed.append(index)
+            return reflect_output(forward(*args, **kwargs), mirrors[index])
+
+        with ExitStack() as stack:
+            stack.enter_context(attribute_set(self._model, "forward", functools.partial(seeded, self._model.forward)))
+            for index, layer in self._layers.items():
+                stack.enter_context(attribute_set(layer, "forward", functools.partial(reflected, index, layer.forward)))
+            yield
+        if passed != ["input", *self._layers]:
+            raise PatchError(f"a nonce had to pass the input and layers {list(self._layers)}, but passed {passed}")
+
+    def _inputs(self, spans: Sequence[Span], rows: int) -> torch.Tensor:
+        # Always a new tensor: the first layer keeps it as its residual and writes to it.
+        inputs = torch.zeros(rows, self._hidden_size, dtype=self._dtype, device=self._device)
+        for span in spans:
+            ticket, own_rows = span.ticket, inputs[span.first_row : span.first_row + span.length]
+            fill_input(own_rows, span.first_position, ticket["input_text"], ticket["seq_len"], ticket["stronger_rng"])
+        return inputs

@@ -1,0 +1,155 @@
+"""Gives nonces steps of their own, in turn with inference.
+
+A step holds either inference or nonces of one block hash, never both. So inference keeps its compiled graph, a nonce
+has the whole token budget, and one that fits is never split. vLLM's scheduler still makes every step and owns every
+block: it is only shown the requests whose turn it is.
+"""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from vllm.v1.core.sched.interface import PauseState
+from vllm.v1.request import RequestStatus
+
+from gonka_poc.patches.temporarily import attribute_set
+from gonka_poc.patches.ticket import Ticket, ticket_of
+
+# Each release has some of these.
+WAITING_QUEUES = ("waiting", "skipped_waiting", "kv_holding_waiting", "async_kv_waiting")
+# Nonces may claim one slot in this many, however much inference there is.
+SLOTS_PER_NONCE_SLOT = 4
+
+
+@dataclass
+class Lane:
+    nonces: dict[Any, Ticket] = field(default_factory=dict)
+    had_last_turn: bool = False
+    # Once nonces have pushed inference out, it gets no more slots than it kept, or it would be recomputed each step.
+    inference_slots: int | None = None
+
+
+def add_request(original: Callable[..., None], scheduler: Any, request: Any) -> None:
+    original(scheduler, request)
+    if (ticket := ticket_of(request)) is not None:
+        vars(scheduler).setdefault("gonka_poc_lane", Lane()).nonces[request] = ticket
+
+
+def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+    lane: Lane | None = getattr(scheduler, "gonka_poc_lane", None)
+    if lane is None:
+        return original(scheduler, *args, **kwargs)
+    lane.nonces = {request: ticket for request, ticket in lane.nonces.items() if not request.is_finished()}
+    if not lane.nonces:
+        del scheduler.gonka_poc_lane
+        return original(scheduler, *args, **kwargs)
+
+    inference_is_due = lane.had_last_turn and sum(scheduler.get_request_counts()) > len(lane.nonces)
+    chosen = [] if inference_is_due or scheduler.pause_state != PauseState.UNPAUSED else _choose(scheduler, lane)
+    if not chosen:
+        lane.had_last_turn = False
+        with _showing(scheduler, lambda request: request not in lane.nonces, lane.inference_slots):
+            return original(scheduler, *args, **kwargs)
+
+    _free_slots(scheduler, lane, chosen)
+    with _showing(scheduler, set(chosen).__contains__), _unsplit(scheduler, chosen[0]):
+        output = original(scheduler, *args, **kwargs)
+    lacked_blocks = not output.total_num_scheduled_tokens and not _in_flight(lane)
+    lane.had_last_turn = not (lacked_blocks and _preempt_inference(scheduler, lane))
+    _drop_drafts_under_grammar(scheduler)
+    return output
+
+
+def _in_flight(lane: Lane) -> int:
+    return sum(request.num_in_flight_tokens > 0 for request in lane.nonces)
+
+
+def _budget(scheduler: Any, requests: int) -> int:
+    speculation = scheduler.vllm_config.speculative_config
+    draft_slots = speculation.max_num_new_slots_for_drafting if speculation is not None else 0
+    inputs = scheduler.scheduler_config.max_num_batched_tokens - requests * draft_slots
+    return int(min(scheduler.max_num_scheduled_tokens, inputs))
+
+
+def _slots(scheduler: Any) -> int:
+    return int(getattr(scheduler, "max_num_active_reqs", scheduler.max_num_running_reqs))
+
+
+def _choose(scheduler: Any, lane: Lane) -> list[Any]:
+    """The oldest nonces that can run whole in one step; or one that is larger than a step."""
+    ready = [r for r in lane.nonces if r.num_computed_tokens < r.num_prompt_tokens and not r.num_stale_output_tokens]
+    if begun := [request for request in ready if request.status == RequestStatus.RUNNING]:
+        return begun[:1]
+    inference = sum(scheduler.get_request_counts()) - len(lane.nonces)
+    slots = max(_slots(scheduler) // SLOTS_PER_NONCE_SLOT, _slots(scheduler) - inference, 1)
+    slots -= sum(request.status == RequestStatus.RUNNING for request in lane.nonces)
+    chosen: list[Any] = []
+    tokens = 0
+    for request in ready[: max(slots, 0)]:
+        tokens += request.num_prompt_tokens
+        same_block = lane.nonces[request]["block_hash"] == lane.nonces[ready[0]]["block_hash"]
+        if chosen and not (same_block and tokens <= _budget(scheduler, len(chosen) + 1)):
+            break
+        chosen.append(request)
+    return chosen
+
+
+def _free_slots(scheduler: Any, lane: Lane, chosen: Collection[Any]) -> None:
+    needed = sum(request.status != RequestStatus.RUNNING for request in chosen)
+    while len(scheduler.running) + scheduler.num_waiting_for_streaming_input + needed > _slots(scheduler):
+        if not _preempt_inference(scheduler, lane):
+            return
+
+
+def _preempt_inference(scheduler: Any, lane: Lane) -> bool:
+    """Send one request back to the queue, as vLLM does when it lacks blocks. It resumes where it was."""
+    running = [request for request in scheduler.running if request not in lane.nonces]
+    if not running:
+        return False
+    victim = max(running, key=lambda request: (request.priority, request.arrival_time))
+    scheduler.running.remove(victim)
+    scheduler._preempt_request(victim, time.monotonic())
+    lane.inference_slots = len(running) - 1
+    return True
+
+
+def _drop_drafts_under_grammar(scheduler: Any) -> None:
+    """vLLM 0.30 checks drafts against a grammar only if the step just before proposed them."""
+    for request in scheduler.running:
+        if request.use_structured_output:
+            request.spec_token_ids = []
+
+
+@contextmanager
+def _showing(scheduler: Any, is_shown: Callable[[Any], bool], slots: int | None = None) -> Iterator[None]:
+    queues = [getattr(scheduler, name) for name in WAITING_QUEUES if hasattr(scheduler, name)]
+    hidden_waiting = [(queue, [request for request in queue if not is_shown(request)]) for queue in queues]
+    hidden_running = [request for request in scheduler.running if not is_shown(request)]
+    taken_slots = max(len(hidden_running), 0 if slots is None else _slots(scheduler) - slots)
+
+    for queue, requests in hidden_waiting:
+        queue.remove_requests(requests)
+    scheduler.running = [request for request in scheduler.running if is_shown(request)]
+    # This is vLLM's count of requests that hold a slot without being in `running`.
+    scheduler.num_waiting_for_streaming_input += taken_slots
+    try:
+        yield
+    finally:
+        scheduler.num_waiting_for_streaming_input -= taken_slots
+        scheduler.running = hidden_running + scheduler.running
+        for queue, requests in hidden_waiting:
+            for request in requests:
+                queue.add_request(request)
+
+
+@contextmanager
+def _unsplit(scheduler: Any, first: Any) -> Iterator[None]:
+    """Lift the rules that cut a prompt short of the budget. They serve fairness and the prefix cache."""
+    with ExitStack() as stack:
+        if first.num_prompt_tokens <= _budget(scheduler, 1):
+            stack.enter_context(attribute_set(scheduler.scheduler_config, "long_prefill_token_threshold", 0))
+            stack.enter_context(attribute_set(scheduler, "need_mamba_block_aligned_split", False))
+            stack.enter_context(attribute_set(scheduler, "pp_microbatch_cap", None))
+        yield

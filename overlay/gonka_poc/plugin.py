@@ -1,0 +1,8 @@
+"""The entry point that vLLM calls in each of its processes."""
+
+
+def register() -> None:
+    # vLLM only logs an error in importing this module, but stops on one that is raised in here.
+    from gonka_poc.patches.installer import install
+
+    install()

@@ -1,0 +1,54 @@
+"""The small random draws, which are made on the host: the same on every device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gonka_poc.protocol.hashing import hash32
+from gonka_poc.protocol.seeds import Challenge, reflection_text, seed
+
+Floats = NDArray[np.float32]
+
+SMALLEST_UNIFORM = 1e-10
+
+
+def normals(seeds: Sequence[int], length: int) -> Floats:
+    """One row of normal numbers for each seed: all cosines, then all sines."""
+    half = (length + 1) // 2
+    hashes = hash32(np.arange(2 * half, dtype=np.int64), np.array(seeds, dtype=np.int64).reshape(-1, 1))
+    uniform = hashes.astype(np.float32) / np.float32(2**32)
+    radius = np.sqrt(np.float32(-2) * np.log(np.maximum(uniform[:, :half], np.float32(SMALLEST_UNIFORM))))
+    angle = np.float32(2 * np.pi) * uniform[:, half:]
+    rows: Floats = np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
+    return rows[:, :length]
+
+
+def reflection_vectors(block_hash: str, layers: Sequence[int], hidden_size: int) -> Floats:
+    rows = normals([seed(reflection_text(block_hash, layer)) for layer in layers], hidden_size)
+    unit_rows: Floats = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return unit_rows
+
+
+def rotation_vectors(challenge: Challenge, nonce: int) -> Floats:
+    seeds = [seed(challenge.rotation_text(nonce, step)) for step in range(challenge.k_dim - 1)]
+    rows = normals(seeds, challenge.k_dim)
+    unit_rows: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-30))
+    return unit_rows
+
+
+def pick(challenge: Challenge, nonce: int, hidden_size: int) -> NDArray[np.intp]:
+    """The k coordinates with the smallest scores: k - 1 of them ascending, then the one with the k-th score.
+
+    That order is what CUDA's unsorted top-k happens to give, and it is consensus.
+    """
+    last = challenge.k_dim - 1
+    scores = hash32(np.arange(hidden_size, dtype=np.int64), seed(challenge.pick_text(nonce)))
+    by_score = np.argpartition(scores, last)
+    return np.append(np.sort(by_score[:last]), by_score[last])
+
+
+def pseudo_token_ids(challenge: Challenge, nonce: int, vocab_size: int) -> list[int]:
+    hashes = hash32(np.arange(challenge.seq_len, dtype=np.int64), seed(challenge.pseudo_ids_text(nonce)))
+    ids: list[int] = (hashes % vocab_size).tolist()
+    return ids

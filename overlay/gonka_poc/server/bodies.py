@@ -1,0 +1,75 @@
+"""The request bodies. Ranges are checked apart, in `checks`, because a wrong model must be reported first."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from gonka_poc.protocol.fraud import StatTest
+from gonka_poc.protocol.seeds import Challenge
+
+Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Name = Annotated[str, Field(max_length=4096)]
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: Name
+    seq_len: Int64
+    k_dim: Int64 = 12
+    decode: bool | None = False
+    scheme: Literal["prefill", "decode"] | None = "prefill"
+    max_tokens: Int64 | None = 0
+
+
+class WorkBody(BaseModel):
+    block_hash: Name
+    public_key: Name
+    block_height: Int64
+    node_id: Int64
+    node_count: Int64
+    params: Params
+    batch_size: Int64 | None = None
+    url: Name | None = None
+    poc_stronger_rng: bool | None = False
+
+    @property
+    def challenge(self) -> Challenge:
+        params = self.params
+        return Challenge(self.block_hash, self.public_key, params.seq_len, params.k_dim, bool(self.poc_stronger_rng))
+
+    @property
+    def echo(self) -> dict[str, Any]:
+        """The fields that every callback repeats."""
+        return self.model_dump(include={"block_hash", "block_height", "public_key", "node_id"})
+
+
+class RoundBody(WorkBody):
+    group_id: Int64 = 0
+    n_groups: Int64 = 1
+
+
+class Artifact(BaseModel):
+    nonce: Int64
+    vector_b64: str
+
+
+class Validation(BaseModel):
+    artifacts: list[Artifact]
+
+
+class StatTestBody(BaseModel):
+    dist_threshold: FiniteFloat = StatTest.dist_threshold
+    p_mismatch: FiniteFloat = StatTest.p_mismatch
+    fraud_threshold: FiniteFloat = StatTest.fraud_threshold
+
+
+class GenerateBody(WorkBody):
+    nonces: list[Int64]
+    wait: bool | None = False
+    validation: Validation | None = None
+    stat_test: StatTestBody | None = None
+
+    @property
+    def test(self) -> StatTest:
+        return StatTest(**self.stat_test.model_dump()) if self.stat_test else StatTest()

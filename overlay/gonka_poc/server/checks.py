@@ -1,0 +1,85 @@
+"""Refuses requests that are well formed but cannot be served."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from gonka_poc.server.bodies import GenerateBody, RoundBody, WorkBody
+from gonka_poc.server.engine import EngineFacts
+
+# The rotation costs k_dim squared, on the API process's own thread. The network uses 12.
+MAX_K_DIM = 512
+
+
+class Refusal(Exception):
+    """Becomes the response `{"detail": detail}`."""
+
+    def __init__(self, status: int, detail: object) -> None:
+        super().__init__(detail)
+        self.status, self.detail = status, detail
+
+
+def _require(holds: bool, detail: str) -> None:
+    if not holds:
+        raise Refusal(400, detail)
+
+
+def _check_work(body: WorkBody, facts: EngineFacts) -> None:
+    params = body.params
+    if params.model not in facts.model_names:
+        raise Refusal(
+            409,
+            {
+                "error": "params mismatch",
+                "requested": params.model_dump(include={"model", "seq_len", "k_dim"}),
+                "deployed": {"model": list(facts.model_names), "seq_len": None, "k_dim": None},
+            },
+        )
+    _require(not params.decode and params.scheme != "decode", "This server has the prefill scheme only, not decode")
+    _require(
+        1 <= params.seq_len <= facts.max_seq_len,
+        f"params.seq_len must be between 1 and {facts.max_seq_len}, which is one less than --max-model-len",
+    )
+    largest_k = min(facts.hidden_size, MAX_K_DIM)
+    _require(1 <= params.k_dim <= largest_k, f"params.k_dim must be between 1 and {largest_k}")
+    _require(body.node_count >= 1, "node_count must be at least 1")
+    _require((body.batch_size or 0) >= 0, "batch_size must not be negative; 0 selects the default")
+
+
+def _check_callback_url(url: str, allowed_hosts: Sequence[str]) -> None:
+    form = "url must be http(s)://host[:port][/path], percent-encoded, with no query or fragment"
+    _require(re.fullmatch(r"[!-~]+", url) is not None and not set(url) & set("?#\\"), form)
+    try:
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        raise Refusal(400, form) from None
+    _require(parts.scheme in ("http", "https") and bool(parts.hostname), form)
+    host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
+    _require(
+        not allowed_hosts or host in allowed_hosts or f"{host}:{port}" in allowed_hosts,
+        f"url names {host}:{port}, which is not in POC_CALLBACK_ALLOWED_HOSTS",
+    )
+
+
+def check_round(body: RoundBody, facts: EngineFacts, allowed_hosts: Sequence[str]) -> None:
+    _check_work(body, facts)
+    _require(body.n_groups >= 1, "n_groups must be at least 1")
+    if body.url:
+        _check_callback_url(body.url, allowed_hosts)
+
+
+def check_generate(body: GenerateBody, facts: EngineFacts, allowed_hosts: Sequence[str]) -> None:
+    _check_work(body, facts)
+    nonces = set(body.nonces)
+    _require(len(nonces) == len(body.nonces), "nonces must not list a nonce twice")
+    if body.validation is not None:
+        claimed = [artifact.nonce for artifact in body.validation.artifacts]
+        _require(set(claimed) == nonces, "validation.artifacts nonces must match nonces field")
+        _require(len(claimed) == len(nonces), "validation.artifacts must not list a nonce twice")
+    test = body.test
+    _require(test.dist_threshold >= 0, "stat_test.dist_threshold must not be negative")
+    _require(0 <= test.p_mismatch <= 1, "stat_test.p_mismatch must be between 0 and 1")
+    _require(0 <= test.fraud_threshold <= 1, "stat_test.fraud_threshold must be between 0 and 1")
+    if body.url and not body.wait:
+        _check_callback_url(body.url, allowed_hosts)

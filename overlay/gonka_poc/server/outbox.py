@@ -1,0 +1,58 @@
+"""Gathers a round's artifacts and sends them at intervals, one payload at a time."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+
+from gonka_poc.protocol.artifacts import encoding
+from gonka_poc.server.batches import Vectors, artifact_list, cancel_all
+from gonka_poc.server.bodies import RoundBody
+from gonka_poc.server.callbacks import Courier, Payload
+
+logger = logging.getLogger(__name__)
+
+
+class Outbox:
+    def __init__(self, body: RoundBody, courier: Courier) -> None:
+        self._body, self._courier, self._metrics = body, courier, courier.metrics
+        self._url = f"{body.url}/generated"
+        self._buffer: deque[tuple[int, str]] = deque(maxlen=courier.settings.callback_max_artifacts)
+        self._under_way: list[tuple[int, str]] = []
+        self._sender = asyncio.create_task(self._send_at_intervals())
+
+    def add(self, vectors: Vectors) -> None:
+        artifacts = [(nonce, vector) for nonce, vector in vectors.items() if vector is not None]
+        offered = len(self._buffer) + len(artifacts)
+        self._buffer.extend(artifacts)
+        self._metrics.lost_artifacts.inc(offered - len(self._buffer))
+        self._metrics.buffered_artifacts.set(len(self._buffer))
+
+    async def close(self) -> None:
+        """Make one last, short attempt with all that is not yet delivered. The receiver skips repeats."""
+        await cancel_all([self._sender])
+        if payload := await self._take_payload():
+            self._settle(await self._courier.deliver_once(self._url, payload))
+
+    async def _send_at_intervals(self) -> None:
+        due = time.monotonic()
+        while True:
+            due = max(due + self._courier.settings.callback_interval_sec, time.monotonic())
+            await asyncio.sleep(due - time.monotonic())
+            if payload := await self._take_payload():
+                self._settle(await self._courier.deliver(self._url, payload))
+
+    async def _take_payload(self) -> Payload | None:
+        self._under_way += self._buffer
+        self._buffer.clear()
+        self._metrics.buffered_artifacts.set(0)
+        if not self._under_way:
+            return None
+        artifacts = await asyncio.to_thread(artifact_list, self._under_way)
+        return {**self._body.echo, "artifacts": artifacts, "encoding": encoding(self._body.params.k_dim)}
+
+    def _settle(self, delivered: bool) -> None:
+        if not delivered:
+            logger.error("%d artifacts could not be delivered", len(self._under_way))
+            self._metrics.lost_artifacts.inc(len(self._under_way))
+        self._under_way = []

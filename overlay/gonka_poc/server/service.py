@@ -1,0 +1,48 @@
+"""One server's PoC state, and the operations behind the routes."""
+
+import asyncio
+import uuid
+
+from gonka_poc.protocol.fraud import NoVerdictError
+from gonka_poc.server.batches import BatchRunner
+from gonka_poc.server.bodies import GenerateBody, RoundBody
+from gonka_poc.server.callbacks import Courier, Payload
+from gonka_poc.server.checks import Refusal, check_generate, check_round
+from gonka_poc.server.engine import Engine, EngineError
+from gonka_poc.server.generating import Generator
+from gonka_poc.server.jobs import JobQueue, check_room
+from gonka_poc.server.mining import Miner
+
+
+class Service:
+    def __init__(self, engine: Engine, courier: Courier) -> None:
+        self._facts, self._settings = engine.facts, courier.settings
+        self.miner = Miner(engine, courier)
+        timeout_sec = self._settings.generate_chunk_timeout_sec
+        batches = BatchRunner(engine, courier.metrics, "generate", timeout_sec, may_submit=self.miner.idle)
+        self._generator = Generator(batches, self._settings.batch_size_default)
+        self.jobs = JobQueue(self._generator, courier)
+        self._awaited_nonces = 0
+
+    def start_round(self, body: RoundBody) -> None:
+        check_round(body, self._facts, self._settings.callback_allowed_hosts)
+        self.miner.start(body)
+
+    async def generate(self, body: GenerateBody) -> Payload:
+        check_generate(body, self._facts, self._settings.callback_allowed_hosts)
+        count = len(body.nonces)
+        if not body.wait:
+            return {"status": "queued", "request_id": self.jobs.add(body), "queued_count": count}
+
+        check_room(self._awaited_nonces, count, self._settings.max_queued_nonces)
+        self._awaited_nonces += count
+        try:
+            return {"status": "completed", "request_id": str(uuid.uuid4()), **await self._generator.result_of(body)}
+        except (EngineError, NoVerdictError) as error:
+            raise Refusal(503, str(error)) from error
+        finally:
+            self._awaited_nonces -= count
+
+    async def stop(self) -> None:
+        # In this order, so that no job starts when the round ends.
+        await asyncio.gather(self.jobs.clear(), self.miner.stop())
