@@ -30,7 +30,7 @@ serve: engine
 	. tests/rig/env.sh && exec $(ENGINE)/bin/vllm serve --host 127.0.0.1 --enforce-eager $(ARGS)
 
 typecheck-overlay: .engines/$(NEWEST)/.installed
-	.engines/$(NEWEST)/bin/mypy --config-file overlay/pyproject.toml --cache-dir .engines/$(NEWEST)/mypy-cache overlay/gonka_poc
+	.engines/$(NEWEST)/bin/mypy --cache-dir .engines/$(NEWEST)/mypy-cache overlay/gonka_poc
 
 test-gonka-quick: engine
 	$(GONKA_TESTS) --engines none

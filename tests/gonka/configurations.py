@@ -1,0 +1,44 @@
+"""The ways in which tests start the engine. `{name}` in an argument stands for that model's folder."""
+
+from dataclasses import dataclass, field, replace
+
+MLNODE = "-m gonka_poc.entrypoint.api_router --worker-extension-cls gonka_poc.worker.PoCWorkerExtension --dtype auto"
+OLDER_MLNODE = "-m vllm.entrypoints.openai.api_server --dtype auto"
+VLLM_SERVE = "-m vllm.entrypoints.cli.main serve"
+
+QUICK_CALLBACKS = {"POC_CALLBACK_INTERVAL_SEC": "0.5"}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    tier: str = "all"  # the value of --engines that selects it, besides "all"
+    launcher: str = OLDER_MLNODE
+    model: str = "tiny"
+    dtype: str = "float32"
+    slots: int = 8
+    token_budget: int = 256
+    max_model_len: int = 2048
+    args: tuple[str, ...] = ("--enforce-eager",)
+    env: dict[str, str] = field(default_factory=QUICK_CALLBACKS.copy)
+    api_key: str | None = None
+    fork: bool = True  # faster, but the engine's processes then inherit the patches instead of installing them
+
+    def but(self, *more_args, env=None, **changes):
+        return replace(self, args=(*self.args, *more_args), env=self.env | (env or {}), **changes)
+
+
+DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False)
+
+# Too few blocks for its slots, so requests are chunked and preempted.
+STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_model_len=256).but(
+    "--tensor-parallel-size=2",
+    "--pipeline-parallel-size=2",
+    "--async-scheduling",
+    "--enable-prefix-caching",
+    "--num-gpu-blocks-override=24",
+    "--long-prefill-token-threshold=24",
+    '--speculative-config={"method": "eagle", "model": "{eagle}", "num_speculative_tokens": 2}',
+)
+
+CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS)}
