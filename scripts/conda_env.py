@@ -25,7 +25,7 @@ async def pin_table(platform: str, specs: list[str]) -> str:
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in PLATFORMS[platform].items()
     ]
-    subdirs = [rattler.Platform(platform), rattler.Platform("noarch")]  # type: ignore[arg-type]
+    subdirs = [rattler.Platform(platform), rattler.Platform("noarch")]
     try:
         records = await rattler.solve(["conda-forge"], specs, platforms=subdirs, virtual_packages=system)
     except SolverError:

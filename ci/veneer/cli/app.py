@@ -1,22 +1,75 @@
 """The `veneer` command."""
 
+import logging
+import os
+import re
+import signal
+import sqlite3
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
+from veneer.cli import consuming, publishing
 from veneer.errors import VeneerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+for command in (
+    publishing.demo,
+    publishing.lock,
+    publishing.release,
+    publishing.promote,
+    publishing.learn,
+    publishing.results,
+    publishing.stand_in,
+):
+    app.command(rich_help_panel="To publish")(command)
+for reader in (consuming.verify, consuming.sbom, consuming.mirror):
+    app.command(rich_help_panel="To run a release")(reader)
+
+
+class Progress(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        warning = "warning: " if record.levelno >= logging.WARNING else ""
+        return f"[{record.relativeCreated / 1000:5.1f} s] {warning}{record.getMessage()}"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("veneer"))
+        raise typer.Exit
+
+
 @app.callback()
-def veneer() -> None:
+def veneer(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Lay a thin overlay on an official vLLM image, and publish it signed, attested and pinned by digest."""
 
 
 def main() -> None:
+    progress = logging.StreamHandler()
+    progress.setFormatter(Progress())
+    logging.getLogger("veneer").addHandler(progress)
+    logging.getLogger("veneer").setLevel(logging.INFO)
+    # Leaving by an exception ends our child processes and clears our scratch folders.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
-    except VeneerError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    except (VeneerError, OSError, sqlite3.OperationalError) as error:
+        if os.environ.get("VENEER_TRACEBACK"):
+            raise
+        failure = _as_failure(error)
+        print(f"error: {failure}", file=sys.stderr)
+        sys.exit(failure.exit_code)
+
+
+def _as_failure(error: Exception) -> VeneerError:
+    if re.search("no space left|disk is full|disk quota", str(error), re.I):
+        return VeneerError(f"A disk is full: {error}", "Free some space, or move VENEER_CACHE_DIR, and run again.")
+    if isinstance(error, OSError) and error.filename:
+        return VeneerError(f"{error.filename}: {error.strerror}.", "Check the path and its permissions.")
+    return error if isinstance(error, VeneerError) else VeneerError(str(error))

@@ -59,3 +59,11 @@ def _describe(problem: Mapping[str, Any], model: type[BaseModel]) -> str:
 def _key_names(model: type[BaseModel]) -> set[str]:
     schema = model.model_json_schema()
     return {name for part in [schema, *schema.get("$defs", {}).values()] for name in part.get("properties", {})}
+
+
+def check_format(found: object, known: int, source: str) -> None:
+    if found != known:
+        raise VeneerError(
+            f"{source} has format {found!r}, but this veneer reads format {known}.",
+            "Upgrade veneer if a newer one wrote the file; else correct its `format`.",
+        )

@@ -1,19 +1,41 @@
-"""The local cache, and writes that are whole or absent."""
+"""Local files: the cache, bounded reads, and writes that are whole or absent."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+
+from veneer.errors import VeneerError
+from veneer.image.documents import MAX_DOCUMENT_BYTES
 
 
 def cache_dir(*parts: str) -> Path:
     folder = Path(os.environ.get("VENEER_CACHE_DIR") or user_cache_path("veneer"), *parts).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder on the cache's disk. What a killed run left there is cleared away."""
+    root = cache_dir("scratch")
+    with FileLock(root / "sweep.lock"):
+        for owner in root.glob("*/owner.lock"):
+            with suppress(Timeout, FileNotFoundError), FileLock(owner, blocking=False):
+                shutil.rmtree(owner.parent, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(dir=root))
+        held = FileLock(folder / "owner.lock").acquire()
+    with held:
+        try:
+            (folder / "work").mkdir()
+            yield folder / "work"
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def filled_once(folder: Path, fill: Callable[[Path], None]) -> Path:
@@ -26,6 +48,15 @@ def filled_once(folder: Path, fill: Callable[[Path], None]) -> Path:
             fill(partial)
             partial.rename(folder)
     return folder
+
+
+def read_document(path: Path) -> bytes:
+    """At most one byte past the limit, which is enough for `decode` to refuse the file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise VeneerError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 
 
 def write_atomically(path: Path, content: bytes) -> None:

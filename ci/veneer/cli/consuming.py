@@ -1,0 +1,89 @@
+"""Commands for those who run the image."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from veneer.cli import options as opt
+from veneer.cli.output import exit_by, print_json, print_verifications
+from veneer.errors import VeneerError
+from veneer.image.reference import Reference
+from veneer.release.audit import check_lock, check_rebuild, verified_sbom
+from veneer.release.config import load_config
+from veneer.release.lock import read_lock
+from veneer.release.mirror import mirror as mirror_release
+from veneer.release.project import load_project
+from veneer.release.verify import Demands
+from veneer.release.verify import verify as verify_release
+
+
+def verify(
+    ref: Annotated[str | None, typer.Argument(help="Default: every release in the lock.")] = None,
+    lock: opt.LockFile = None,
+    target: opt.Targets = None,
+    key: opt.PublicKey = None,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    require_tests: opt.RequireTests = False,
+    require_gpu: opt.RequireGpu = False,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Build from source and compare digests.")] = False,
+    overlay: opt.OverlayFolder = None,
+    config_file: opt.ConfigFile = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Check a release's layers, signature, SBOM, provenance, base, tests and lock."""
+    config = load_config(config_file)
+    trust = opt.trust(config, key, identity, issuer)
+    if ref is not None and target:
+        raise VeneerError("--target picks from a lock, but a reference was given.", "Pass one or the other.")
+    path = opt.lock_path(config, lock)
+    pinned = read_lock(path) if lock or ref is None else None
+    images: dict[str | None, Reference] = {}
+    if ref is not None:
+        images[None] = Reference.parse(ref)
+    elif pinned:
+        images.update((name, release.reference) for name, release in pinned.select(target or (), path).items())
+    project = load_project(config, overlay) if rebuild else None
+    verifications = []
+    for name, image in images.items():
+        verification = verify_release(image, trust, Demands(require_tests, require_gpu))
+        if verification.provenances and not verification.unreachable:
+            if pinned:
+                verification.checks.append(check_lock(verification, pinned, name, trust))
+            if project:
+                verification.checks.append(check_rebuild(verification, project))
+        verifications.append(verification)
+    print_verifications(verifications, as_json)
+    exit_by(verifications)
+
+
+def sbom(
+    ref: Annotated[str, typer.Argument(help="The release.")],
+    full: Annotated[bool, typer.Option("--full", help="With every file, not only the packages.")] = False,
+    key: opt.PublicKey = None,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    config_file: opt.ConfigFile = None,
+) -> None:
+    """Print a release's verified SBOM, as SPDX JSON."""
+    trust = opt.trust(load_config(config_file), key, identity, issuer)
+    sys.stdout.buffer.write(verified_sbom(verify_release(Reference.parse(ref), trust), full=full))
+
+
+def mirror(
+    ref: Annotated[str, typer.Argument(help="The release.")],
+    repo: Annotated[str, typer.Argument(help="The repository to copy it to.")],
+    key: opt.PublicKey = None,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    config_file: opt.ConfigFile = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Copy a release to another registry with its digest, signatures and tags, and print the copy's reference."""
+    trust = opt.optional_trust(load_config(config_file), key, identity, issuer)
+    copy, tags = mirror_release(Reference.parse(ref), Reference.parse_repository(repo), trust)
+    if as_json:
+        print_json({"ref": str(copy), "tags": tags, "verified": trust is not None})
+    else:
+        print(copy)

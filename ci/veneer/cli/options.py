@@ -1,0 +1,107 @@
+"""Options that several commands share, and whom they say to trust."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veneer.errors import VeneerError
+from veneer.image.manifest import parse_platform
+from veneer.image.reference import Reference
+from veneer.release.config import LOCK_NAME, Config
+from veneer.tools import cosign
+from veneer.tools.cosign import Signer, Trust
+
+GITHUB_ISSUER = "https://token.actions.githubusercontent.com"
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="Default: veneer.toml, if this folder has one.")]
+LockFile = Annotated[Path | None, typer.Option("--lock", help=f"Default: {LOCK_NAME} beside veneer.toml.")]
+Targets = Annotated[list[str] | None, typer.Option("--target", help="A target's name; repeatable. Default: all.")]
+BaseRef = Annotated[str | None, typer.Option("--base", metavar="REF", help="Build on this image instead.")]
+Repo = Annotated[str | None, typer.Option("--repo", help="Where to push. Default: `repo` in veneer.toml.")]
+OverlayFolder = Annotated[Path | None, typer.Option("--overlay", metavar="DIR", help="A Python project to lay on.")]
+Platforms = Annotated[str | None, typer.Option("--platform", metavar="P,P", help="Default: linux/amd64.")]
+PublicKey = Annotated[str | None, typer.Option("--key", metavar="FILE", help="Trust this public key.")]
+Identity = Annotated[str | None, typer.Option(help="Trust exactly this keyless identity, branch included.")]
+Issuer = Annotated[str | None, typer.Option(help="The identity's issuer.")]
+RequireTests = Annotated[bool, typer.Option("--require-tests", help="Fail without attested test results.")]
+RequireGpu = Annotated[bool, typer.Option("--require-gpu", help="Fail without an attested run of the image on a GPU.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def lock_path(config: Config, lock: Path | None) -> Path:
+    return lock or config.folder / LOCK_NAME
+
+
+def platform_list(text: str | None) -> list[str]:
+    return [] if text is None else sorted({parse_platform(part) for part in text.split(",")})
+
+
+def optional_repository(config: Config, repo: str | None) -> Reference | None:
+    name = config.repo if repo is None else repo
+    return None if name is None else Reference.parse_repository(name)
+
+
+def repository(config: Config, repo: str | None) -> Reference:
+    if found := optional_repository(config, repo):
+        return found
+    raise VeneerError("There is no repository to push to.", "Pass --repo, or set `repo` in veneer.toml.")
+
+
+def optional_trust(config: Config, key: str | None, identity: str | None, issuer: str | None) -> Trust | None:
+    if (key, identity, issuer) == (None, None, None):
+        if config.trust is None:
+            return None
+        key, identity, issuer = config.trust.key, config.trust.identity, config.trust.issuer
+        key = key and (key if "://" in key else str(config.folder / key))
+    if key and not (identity or issuer):
+        return cosign.key_trust(key)
+    if identity and issuer and not key:
+        return Trust(identity=identity, issuer=issuer)
+    raise VeneerError("It is unclear whom to trust.", "Pass either --key, or both --identity and --issuer.")
+
+
+def trust(config: Config, key: str | None, identity: str | None, issuer: str | None) -> Trust:
+    if found := optional_trust(config, key, identity, issuer):
+        return found
+    raise VeneerError(
+        "Say whom to trust: a lock's or an image's own word on its signer proves nothing.",
+        "Pass --key, or --identity and --issuer, or set [trust] in veneer.toml.",
+    )
+
+
+def signer(config: Config, key: str | None, keyless: bool, identity: str | None, issuer: str | None) -> Signer:
+    if key is not None:
+        if keyless or identity or issuer:
+            raise VeneerError("--key does not go with --keyless, --identity or --issuer.", "Sign in one way.")
+        return _key_signer(config, key)
+    if not (keyless or os.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL") or os.environ.get("SIGSTORE_ID_TOKEN")):
+        raise VeneerError(
+            "There is nothing to sign with.",
+            "Pass --key with a key from `cosign generate-key-pair`, or --keyless to use Sigstore's public log.",
+        )
+    expected = optional_trust(config, None, identity, issuer)
+    if expected is None and (workflow := os.environ.get("GITHUB_WORKFLOW_REF")):
+        expected = Trust(identity=f"{os.environ.get('GITHUB_SERVER_URL')}/{workflow}", issuer=GITHUB_ISSUER)
+    if expected is None or expected.identity is None:
+        raise VeneerError(
+            "A keyless release is read back against the identity that signs it, and none is named.",
+            "Pass --identity and --issuer, or set them under [trust] in veneer.toml.",
+        )
+    return Signer(expected)
+
+
+def _key_signer(config: Config, key: str) -> Signer:
+    password = os.environ.get("COSIGN_PASSWORD")
+    if password is None and sys.stdin.isatty() and Path(key).is_file():
+        password = typer.prompt(f"Password for {key}", default="", hide_input=True, show_default=False, err=True)
+    found = cosign.key_signer(key, password or "")
+    expected = optional_trust(config, None, None, None)
+    if expected and expected.public_key and expected.fingerprint != found.trust.fingerprint:
+        raise VeneerError(
+            f"{key} is not the key under [trust] in veneer.toml, so nobody who follows that could verify the release.",
+            "Sign with the trusted key, or change [trust].",
+        )
+    return found

@@ -1,0 +1,159 @@
+"""Commands for those who publish."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veneer.cli import options as opt
+from veneer.cli.output import exit_by, print_json, print_releases, print_verifications
+from veneer.image.manifest import DEFAULT_PLATFORM
+from veneer.image.reference import Reference
+from veneer.release import pipeline
+from veneer.release.config import load_config
+from veneer.release.demo import push_stand_in, run_demo
+from veneer.release.project import load_project
+from veneer.release.promote import promote as promote_images
+from veneer.release.results import record_results
+from veneer.release.verify import Demands
+from veneer.tools.cache import write_atomically
+
+
+class Builder(StrEnum):
+    veneer = "veneer"
+    buildx = "buildx"
+
+
+def release(
+    target: opt.Targets = None,
+    base: opt.BaseRef = None,
+    repo: opt.Repo = None,
+    overlay: opt.OverlayFolder = None,
+    platform: opt.Platforms = None,
+    key: Annotated[str | None, typer.Option(metavar="FILE", help="Sign with this cosign key.")] = None,
+    keyless: Annotated[bool, typer.Option("--keyless", help="Sign through Sigstore's public services.")] = False,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="Attest this file of `veneer results`; repeatable.")
+    ] = None,
+    wheel: Annotated[Path | None, typer.Option(help="The overlay's wheel, so that none of its code runs here.")] = None,
+    builder: Annotated[Builder, typer.Option(help="buildx uses Dockerfile.quick.")] = Builder.veneer,
+    trial: Annotated[bool, typer.Option("--trial", help="Admit a vLLM that the overlay does not; no tags.")] = False,
+    no_tag: Annotated[bool, typer.Option("--no-tag", help="Leave tags and lock to `veneer promote`.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and build, but push nothing.")] = False,
+    lock: opt.LockFile = None,
+    config_file: opt.ConfigFile = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Build, push, attest, sign, read back, tag, and write the lock."""
+    config = load_config(config_file)
+    request = pipeline.Request(
+        config, opt.lock_path(config, lock), target or (), _reference(base), opt.platform_list(platform), trial, builder
+    )
+    if not dry_run:
+        destination, signer = opt.repository(config, repo), opt.signer(config, key, keyless, identity, issuer)
+        project = load_project(config, overlay, wheel)
+        print_releases(pipeline.release(request, project, destination, signer, results or (), tag=not no_tag), as_json)
+        return
+    place = opt.optional_repository(config, repo)
+    trust = (
+        opt.signer(config, key, False, None, None).trust if key else opt.optional_trust(config, None, identity, issuer)
+    )
+    builds = pipeline.dry_run(request, load_project(config, overlay, wheel), place, trust)
+    digests = {built.provenance.parameters.target: built.manifest.digest for built in builds}
+    if as_json:
+        print_json({"builds": [{"target": name, "digest": digest} for name, digest in digests.items()]})
+    else:
+        print(*(f"{name} would be {digest}; nothing was pushed" for name, digest in digests.items()), sep="\n")
+
+
+def promote(
+    refs: Annotated[list[str], typer.Argument(metavar="REF...", help="As `veneer release --no-tag` printed them.")],
+    key: opt.PublicKey = None,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    require_tests: opt.RequireTests = False,
+    require_gpu: opt.RequireGpu = False,
+    lock: opt.LockFile = None,
+    config_file: opt.ConfigFile = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Verify releases, then tag them and write the lock."""
+    config = load_config(config_file)
+    images, trust = [Reference.parse(ref) for ref in refs], opt.trust(config, key, identity, issuer)
+    demands = Demands(require_tests, require_gpu)
+    print_releases(promote_images(images, trust, demands, config, opt.lock_path(config, lock)), as_json)
+
+
+def lock(target: opt.Targets = None, lock: opt.LockFile = None, config_file: opt.ConfigFile = None) -> None:
+    """Resolve the bases' tags to digests, and pin them in the lock."""
+    config = load_config(config_file)
+    for name, pin in pipeline.pin_bases(config, opt.lock_path(config, lock), target or ()).items():
+        print(f"{name}  {pin.reference}")
+
+
+def learn(
+    target: opt.Targets = None,
+    base: opt.BaseRef = None,
+    repo: opt.Repo = None,
+    platform: opt.Platforms = None,
+    key: opt.PublicKey = None,
+    identity: opt.Identity = None,
+    issuer: opt.Issuer = None,
+    lock: opt.LockFile = None,
+    config_file: opt.ConfigFile = None,
+) -> None:
+    """Scan the bases and copy their layers, ahead of a release. Prints what was learnt, as JSON."""
+    config = load_config(config_file)
+    request = pipeline.Request(
+        config, opt.lock_path(config, lock), target or (), _reference(base), opt.platform_list(platform)
+    )
+    records = pipeline.learn_and_copy(
+        request, opt.repository(config, repo), opt.optional_trust(config, key, identity, issuer)
+    )
+    print_json({"bases": [record.facts.model_dump() for record in records]})
+
+
+def results(
+    reports: Annotated[list[Path], typer.Argument(metavar="JUNIT...", help="JUnit XML files.")],
+    suite: Annotated[str, typer.Option(help="A name for these tests.")],
+    vllm: Annotated[str, typer.Option(help="The vLLM release that they ran on.")],
+    output: Annotated[Path, typer.Option(help="The file to write.")],
+    image: Annotated[
+        str | None, typer.Option(metavar="REF", help="The image that they ran against, by digest.")
+    ] = None,
+    overlay: opt.OverlayFolder = None,
+    config_file: opt.ConfigFile = None,
+) -> None:
+    """Record test results with this machine's hardware, the commit and the overlay, for `release --results`."""
+    found = record_results(load_project(load_config(config_file), overlay), reports, suite, vllm, _reference(image))
+    write_atomically(output, found.model_dump_json(indent=2).encode() + b"\n")
+    print(f"{found}; {len(found.failed)} failed")
+    if not found.succeeded:
+        raise typer.Exit(1)
+
+
+def stand_in(
+    vllm: Annotated[str, typer.Option(help="The vLLM release.")],
+    repo: Annotated[str, typer.Option(help="Where to push.")],
+    platform: opt.Platforms = None,
+) -> None:
+    """Push a small base laid out like the official one, and print its pinned reference."""
+    print(push_stand_in(vllm, Reference.parse(repo), opt.platform_list(platform) or [DEFAULT_PLATFORM]))
+
+
+def demo(base: opt.BaseRef = None, config_file: opt.ConfigFile = None) -> None:
+    """Run a whole release and its verification, on an embedded registry with a throw-away key."""
+    outcome = run_demo(load_config(config_file), _reference(base))
+    print(outcome.lock)
+    print_verifications([outcome.verification], as_json=False)
+    exit_by([outcome.verification])
+    print()
+    print_releases([outcome.release], as_json=False)
+    print("The demo's registry and key are now gone. `veneer release --repo … --key …` publishes for real.")
+
+
+def _reference(text: str | None) -> Reference | None:
+    return None if text is None else Reference.parse(text)

@@ -1,0 +1,98 @@
+"""Whether an overlay may go on a base."""
+
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from veneer.errors import CheckFailed
+from veneer.image.facts import BaseFacts
+from veneer.image.filetree import FileTree
+from veneer.image.overlay import NEW_FILE, Overlay
+
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def check_fit(overlay: Overlay, facts: BaseFacts, tree: FileTree, base: str, *, allow_trial: bool) -> bool:
+    """Raise unless the overlay fits. Return whether it does so only as a trial of an unlisted vLLM release."""
+    unmet = _unmet_requirements(overlay, facts)
+    unlisted = [problem for name, problem in unmet if name == "vllm"] or list(_undeclared_release(overlay, facts))
+    problems = [
+        *([] if allow_trial else unlisted),
+        *(problem for name, problem in unmet if name != "vllm"),
+        *_wrong_python(overlay, facts),
+        *_changed_originals(overlay, facts, tree),
+    ]
+    if overlay.identity.name in facts.packages:
+        problems.append(f"the base already has {overlay.identity.name}; start from the base below it")
+    if problems:
+        cure = "Use a base that the overlay was made for, or port the overlay."
+        raise CheckFailed(
+            f"{overlay.identity.name} does not fit {base}:" + "".join(f"\n  - {problem}" for problem in problems),
+            cure + (" --trial builds an untagged image to try a release." if problems == unlisted else ""),
+        )
+    return bool(unlisted)
+
+
+def _unmet_requirements(overlay: Overlay, facts: BaseFacts) -> list[tuple[str, str]]:
+    architecture = facts.platform.split("/")[1]
+    markers = {
+        "python_version": facts.python_version,
+        "python_full_version": f"{facts.python_version}.0",
+        "implementation_version": f"{facts.python_version}.0",
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+        "os_name": "posix",
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_machine": _MACHINES.get(architecture, architecture),
+        "extra": "",
+    }
+    unmet: list[tuple[str, str]] = []
+    for requirement in map(Requirement, overlay.metadata.get_all("Requires-Dist", [])):
+        if requirement.marker and not requirement.marker.evaluate(markers):
+            continue
+        name = canonicalize_name(requirement.name)
+        installed = facts.packages.get(name)
+        if installed is None or not _admits(requirement.specifier, installed):
+            has = f"has {name} {installed}" if installed else f"has no {name}"
+            unmet.append((name, f"it requires {name}{requirement.specifier}, but the base {has}"))
+    return unmet
+
+
+def _admits(specifier: SpecifierSet, version: str) -> bool:
+    try:
+        return specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return not specifier
+
+
+def _undeclared_release(overlay: Overlay, facts: BaseFacts) -> Iterator[str]:
+    if overlay.releases and facts.release not in overlay.releases:
+        yield f"it declares vLLM {', '.join(overlay.releases)}, but the base has vllm {facts.vllm}"
+
+
+def _wrong_python(overlay: Overlay, facts: BaseFacts) -> Iterator[str]:
+    required = SpecifierSet(overlay.metadata.get("Requires-Python", ""))
+    # Layers tell the interpreter's minor version only, so any of its patch releases counts.
+    if not any(required.contains(f"{facts.python_version}.{patch}") for patch in range(100)):
+        yield f"it requires Python {required}, but the base has Python {facts.python_version}"
+
+
+def _changed_originals(overlay: Overlay, facts: BaseFacts, tree: FileTree) -> Iterator[str]:
+    for path in sorted(overlay.replacements):
+        node = tree.find(f"{facts.site_packages}/{path}")
+        found = NEW_FILE if node is None else node.digest
+        if not found:
+            yield f"{path} is a folder, bytecode or a file over 4 MiB in the base, and cannot be replaced"
+        elif path not in overlay.settings.replaces:
+            yield (
+                f"replace/{path} does not say which original it was made for; "
+                f'if it is this base\'s, add under [tool.veneer.replaces]: "{path}" = "{found}"'
+            )
+        elif found not in overlay.settings.replaces[path]:
+            made_for = " or ".join(overlay.settings.replaces[path])
+            has = f"the base's is {found}" if node else "the base has no such file"
+            yield f"{path} is not the file that the overlay replaces: it was made for {made_for}, but {has}"

@@ -1,0 +1,109 @@
+"""An overlay installed on a base: the entries of its layer."""
+
+import base64
+import csv
+import hashlib
+import io
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from installer.scripts import Script
+from installer.utils import parse_entrypoints
+
+from veneer.errors import CheckFailed
+from veneer.image.facts import BaseFacts
+from veneer.image.filetree import WHITEOUT, FileTree
+from veneer.image.layer import Entry, parent_folders
+from veneer.image.overlay import Overlay
+
+
+def layer_entries(overlay: Overlay, facts: BaseFacts, tree: FileTree) -> list[Entry]:
+    """Entries lie at their real paths: a folder entry over a link of the base would destroy the link."""
+    files = [_new_file(path, content, tree) for path, content in _installed_wheel(overlay, facts).items()]
+    installed = {file.path for file in files}
+    for path, content in overlay.replacements.items():
+        real = tree.resolve(f"{facts.site_packages}/{path}")
+        if real in installed:
+            raise CheckFailed(f"{path} is both in the overlay's wheel and in replace/.", "Keep one of the two.")
+        original = tree.node(real)
+        entry = Entry(real, content=content)
+        files.append(replace(entry, mode=original.mode, uid=original.uid, gid=original.gid) if original else entry)
+    files += [whiteout for file in files for whiteout in _stale_bytecode(file.path, tree)]
+    return [*_parents(files, tree), *files]
+
+
+def image_variables(overlay: Overlay, facts: BaseFacts, tree: FileTree) -> dict[str, str]:
+    return {
+        name: variable.value.replace("{python}", facts.python).replace("{site_packages}", facts.site_packages)
+        for name, variable in sorted(overlay.settings.env.items())
+        if not (variable.unless_exists and tree.find(variable.unless_exists))
+    }
+
+
+def _installed_wheel(overlay: Overlay, facts: BaseFacts) -> dict[str, bytes]:
+    site, prefix = facts.site_packages, posixpath.dirname(facts.scripts)
+    schemes = {"purelib": site, "platlib": site, "scripts": facts.scripts, "data": prefix}
+    schemes["headers"] = f"{prefix}/include/python{facts.python_version}/{overlay.identity.name}"
+    files = {}
+    for path, content in overlay.wheel_files.items():
+        top, _, rest = path.partition("/")
+        scheme, _, inner = rest.partition("/")
+        if not (top.endswith(".data") and scheme in schemes):
+            scheme, inner = "purelib", path
+        if scheme == "scripts" and content.startswith(b"#!python"):
+            content = f"#!{facts.python}\n".encode() + content.partition(b"\n")[2]
+        files[posixpath.join(schemes[scheme], inner)] = content
+    dist_info = next(top for path in overlay.wheel_files if (top := path.split("/")[0]).endswith(".dist-info"))
+    entry_points = overlay.wheel_files.get(f"{dist_info}/entry_points.txt", b"").decode()
+    for name, module, attribute, section in parse_entrypoints(entry_points):
+        launcher = Script(name, module, attribute, section).generate(facts.python, "posix")[1]
+        files[f"{facts.scripts}/{name}"] = launcher
+    files[f"{site}/{dist_info}/INSTALLER"] = b"veneer\n"
+    files[f"{site}/{dist_info}/RECORD"] = _record(files, site, f"{dist_info}/RECORD")
+    return files
+
+
+def _record(files: dict[str, bytes], site: str, own_path: str) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for path, content in sorted(files.items()):
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+        writer.writerow([posixpath.relpath(path, site), f"sha256={digest}", len(content)])
+    writer.writerow([own_path, "", ""])
+    return text.getvalue().encode()
+
+
+def _new_file(path: str, content: bytes, tree: FileTree) -> Entry:
+    folder, name = posixpath.split(path)
+    real = posixpath.join(tree.resolve(folder), name)
+    if tree.node(real):
+        raise CheckFailed(
+            f"The overlay's wheel would overwrite {path} of the base.",
+            "Rename it, or put it in the overlay's replace/ folder with the hash of the original.",
+        )
+    # The mode follows from the content, since a checkout's modes depend on its umask and file system.
+    return Entry(real, content=content, mode=0o755 if content.startswith((b"#!", b"\x7fELF")) else 0o644)
+
+
+def _stale_bytecode(path: str, tree: FileTree) -> Iterator[Entry]:
+    """Python can prefer the base's bytecode to a newer source file, so hide it."""
+    folder, name = posixpath.split(path)
+    if name.endswith(".py"):
+        cache = tree.resolve(f"{folder}/__pycache__")
+        for cached in tree.names(cache):
+            if cached.startswith(name.removesuffix("py")) and cached.endswith(".pyc"):
+                yield Entry(f"{cache}/{WHITEOUT}{cached}")
+
+
+def _parents(files: list[Entry], tree: FileTree) -> Iterator[Entry]:
+    """A layer resets each folder above its files, so it repeats the base's modes and owners."""
+    for folder in parent_folders(files):
+        node = tree.node(folder)
+        if node and node.kind != "dir":
+            raise CheckFailed(f"The overlay needs a folder at {folder}, where the base has a file.", "Rename it.")
+        yield (
+            Entry(folder, "dir", mode=node.mode, uid=node.uid, gid=node.gid)
+            if node
+            else Entry(folder, "dir", mode=0o755)
+        )

@@ -1,0 +1,197 @@
+"""The SBOM of a release: syft's scan of the base joined with its scan of the overlay's layer."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from veneer.image.manifest import canonical, hex_of, sha256
+
+Spdx = dict[str, Any]
+
+# Base64 in the signed envelope adds a third, and the whole must stay under 1 MB.
+LARGEST_ATTESTED = 700_000
+
+_ROOT = "SPDXRef-DocumentRoot-Image-release"  # syft and grype know the scanned image by this prefix
+_FULL = "DocumentRef-full"
+_DOCUMENT = "SPDXRef-DOCUMENT"
+_INCOMPLETE = "This list is cut to fit a transparency log. The full document has every package."
+_DETAILED = ("supplier", "originator", "licenseDeclared", "licenseConcluded", "sourceInfo", "primaryPackagePurpose")
+
+
+@dataclass(frozen=True)
+class Replaced:
+    path: str
+    original: str
+    content: bytes
+
+
+def compose(name: str, digest: str, base: Spdx, overlay: Spdx, replaced: Sequence[Replaced]) -> Spdx:
+    """The full document. It takes the clock of the base's scan, so that running again gives the same bytes."""
+    document = _document(name, digest, base["creationInfo"])
+    for scan in (base, overlay):
+        root = _root_of(scan)
+        document["packages"] += [package for package in scan["packages"] if package["SPDXID"] != root]
+        for key in ("files", "hasExtractedLicensingInfos"):
+            document[key] = document.get(key, []) + scan.get(key, [])
+        document["relationships"] += [
+            relation | {"spdxElementId": _ROOT} if relation["spdxElementId"] == root else relation
+            for relation in scan["relationships"]
+            if relation["relationshipType"] != "DESCRIBES"
+        ]
+    licences = {licence["licenseId"]: licence for licence in document["hasExtractedLicensingInfos"]}
+    document["hasExtractedLicensingInfos"] = list(licences.values())
+    if replaced:
+        _record_replacements(document, replaced)
+    return document
+
+
+def describe_index(name: str, digest: str, images: Mapping[str, tuple[str, Spdx]]) -> Spdx:
+    """An index's full document: its images by platform, each with the packages of its own SBOM."""
+    document = _document(name, digest, next(iter(images.values()))[1]["creationInfo"])
+    for platform, (image_digest, sbom) in sorted(images.items()):
+        prefix = f"SPDXRef-{platform.replace('/', '-')}-"
+        image = _image_package(name, image_digest) | {"SPDXID": f"{prefix}Image", "comment": platform}
+        packages = [
+            _reduced(package, ("sourceInfo", "annotations")) | {"SPDXID": package["SPDXID"].replace("SPDXRef-", prefix)}
+            for package in sbom["packages"][1:]
+        ]
+        document["packages"] += [image, *packages]
+        document["relationships"] += [_contains(_ROOT, image), *(_contains(image["SPDXID"], p) for p in packages)]
+        document.setdefault("annotations", []).extend(sbom.get("annotations", []))
+    return document
+
+
+def summarise(full: Spdx, full_content: bytes) -> Spdx:
+    """The document to attest: packages only, with as much about each as fits, and the digest of the full one."""
+    head = {key: value for key, value in full.items() if key not in ("packages", "files", "relationships")}
+    head["documentNamespace"] = f"{full['documentNamespace']}:packages"
+    head["externalDocumentRefs"] = [
+        {
+            "externalDocumentId": _FULL,
+            "spdxDocument": f"urn:{sha256(full_content)}",
+            "checksum": {"algorithm": "SHA1", "checksumValue": hashlib.sha1(full_content).hexdigest()},
+        }
+    ]
+    head["comment"] = f"Packages only. The full document is the blob {sha256(full_content)} in the image's repository."
+    return next(summary for summary in _ever_smaller(head, full) if len(canonical(summary)) <= LARGEST_ATTESTED)
+
+
+def described_digest(document: Spdx) -> str | None:
+    return next((p.get("versionInfo") for p in document.get("packages", []) if p.get("SPDXID") == _ROOT), None)
+
+
+def full_digest(summary: Spdx) -> str | None:
+    for link in summary.get("externalDocumentRefs", []):
+        if link.get("externalDocumentId") == _FULL and re.fullmatch("urn:sha256:[0-9a-f]{64}", link["spdxDocument"]):
+            return str(link["spdxDocument"]).removeprefix("urn:")
+    return None
+
+
+def is_cut(summary: Spdx) -> bool:
+    return _INCOMPLETE in summary.get("comment", "")
+
+
+def _ever_smaller(head: Spdx, full: Spdx) -> Iterator[Spdx]:
+    root, *packages = full["packages"]
+
+    def summary(listed: list[Spdx], *, detailed: bool, comment: str = "") -> Spdx:
+        result = head | {"packages": [root, *listed], "relationships": full["relationships"][:1]}
+        result["comment"] = f"{head['comment']} {comment}".strip()
+        if detailed:
+            result["relationships"] += [_contains(_ROOT, package) for package in listed]
+            names = [licence["licenseId"] for licence in head.get("hasExtractedLicensingInfos", [])]
+            result["hasExtractedLicensingInfos"] = [
+                {"licenseId": name, "extractedText": "See the full document."} for name in names
+            ]
+        else:
+            result.pop("hasExtractedLicensingInfos", None)
+        return result
+
+    yield summary([_reduced(package, (*_DETAILED, "annotations")) for package in packages], detailed=True)
+    bare = [_reduced(package, ()) for package in packages]
+    yield summary(bare, detailed=False)
+    bare.sort(key=lambda package: "pkg:pypi/" not in str(package.get("externalRefs")))
+    while bare:
+        bare = bare[: len(bare) * 9 // 10]
+        yield summary(bare, detailed=False, comment=_INCOMPLETE)
+    yield summary([], detailed=False, comment=_INCOMPLETE) | {"annotations": []}
+
+
+def _reduced(package: Spdx, keys: Sequence[str]) -> Spdx:
+    references = package.get("externalRefs", [])
+    purls = [reference for reference in references if reference["referenceType"] == "purl"]
+    # Scanners match a bare binary by its CPE, and everything else by its package URL.
+    by_purl = purls and not purls[0]["referenceLocator"].startswith("pkg:generic/")
+    kept = {key: package[key] for key in ("SPDXID", "name", "versionInfo", "comment", *keys) if key in package}
+    identifiers = {"externalRefs": purls if by_purl else references} if references else {}
+    return {"downloadLocation": "NOASSERTION", "filesAnalyzed": False} | identifiers | kept
+
+
+def _record_replacements(document: Spdx, replaced: Sequence[Replaced]) -> None:
+    notes = {
+        item.path.lstrip("/"): {
+            "annotator": "Tool: veneer",
+            "annotationType": "OTHER",
+            "annotationDate": document["creationInfo"]["created"],
+            "comment": f"The overlay replaced {item.path}: {item.original} is now {sha256(item.content)}.",
+        }
+        for item in replaced
+    }
+    document["annotations"] = list(notes.values())
+    contents = {item.path.lstrip("/"): item.content for item in replaced}
+    files, changed = {}, {}
+    for file in document["files"]:
+        if (path := file["fileName"].lstrip("/")) in contents:
+            file = file | {"checksums": _checksums(contents[path]), "comment": notes[path]["comment"]}
+            changed[file["SPDXID"]] = notes[path]
+        files[file["SPDXID"]] = file
+    document["files"] = list(files.values())
+    owned: dict[str, list[str]] = {}
+    for relation in document["relationships"]:
+        if relation["relationshipType"] == "CONTAINS" and relation["relatedSpdxElement"] in files:
+            owned.setdefault(relation["spdxElementId"], []).append(relation["relatedSpdxElement"])
+    for place, package in enumerate(document["packages"]):
+        own = owned.get(package["SPDXID"], [])
+        if annotations := [changed[file] for file in own if file in changed]:
+            sums = sorted(c["checksumValue"] for f in own for c in files[f]["checksums"] if c["algorithm"] == "SHA1")
+            code = {"packageVerificationCodeValue": hashlib.sha1("".join(sums).encode()).hexdigest()}
+            document["packages"][place] = package | {"annotations": annotations, "packageVerificationCode": code}
+
+
+def _checksums(content: bytes) -> list[Spdx]:
+    return [{"algorithm": name, "checksumValue": hashlib.new(name, content).hexdigest()} for name in ("SHA1", "SHA256")]
+
+
+def _document(name: str, digest: str, creation: Spdx) -> Spdx:
+    return {
+        "spdxVersion": "SPDX-2.3",
+        "dataLicense": "CC0-1.0",
+        "SPDXID": _DOCUMENT,
+        "name": name,
+        "documentNamespace": f"urn:veneer:sbom:{digest}",
+        "creationInfo": creation | {"creators": list(dict.fromkeys([*creation["creators"], "Tool: veneer"]))},
+        "packages": [_image_package(name, digest)],
+        "relationships": [{"spdxElementId": _DOCUMENT, "relationshipType": "DESCRIBES", "relatedSpdxElement": _ROOT}],
+    }
+
+
+def _image_package(name: str, digest: str) -> Spdx:
+    return {
+        "SPDXID": _ROOT,
+        "name": name,
+        "versionInfo": digest,
+        "downloadLocation": "NOASSERTION",
+        "filesAnalyzed": False,
+        "primaryPackagePurpose": "CONTAINER",
+        "checksums": [{"algorithm": "SHA256", "checksumValue": hex_of(digest)}],
+    }
+
+
+def _contains(owner: str, package: Spdx) -> Spdx:
+    return {"spdxElementId": owner, "relationshipType": "CONTAINS", "relatedSpdxElement": package["SPDXID"]}
+
+
+def _root_of(scan: Spdx) -> str:
+    return next(str(r["relatedSpdxElement"]) for r in scan["relationships"] if r["relationshipType"] == "DESCRIBES")

@@ -1,0 +1,79 @@
+"""What a consumer can ask of a verified release: does the lock agree, does the source give it, what is in it."""
+
+import logging
+
+from veneer.errors import CheckFailed
+from veneer.image import spdx
+from veneer.image.manifest import Descriptor, canonical
+from veneer.release.bases import learn, resolve
+from veneer.release.build import build
+from veneer.release.config import Target
+from veneer.release.lock import Lock, locked_release
+from veneer.release.project import Project
+from veneer.release.publish import FULL_SBOM_TYPE
+from veneer.release.verify import Cause, Check, Verification
+from veneer.tools.cosign import Trust
+from veneer.tools.registry import Repository
+from veneer.tools.transport import RegistryUnreachable
+
+log = logging.getLogger(__name__)
+
+
+def check_lock(verification: Verification, lock: Lock, name: str | None, trust: Trust) -> Check:
+    """`name` is the lock's target that led to this image, if one did."""
+    image, releases = verification.reference, lock.releases()
+    name = name or next((name for name, release in releases.items() if release.digest == image.digest), None)
+    if name is None:
+        return Check("lock", f"the lock does not pin {image.digest}", Cause.MISMATCH)
+    locked = releases[name]
+    said = locked.model_dump() | {"target": name, "vllm": lock.targets[name].vllm}
+    differences = []
+    for provenance in verification.provenances:
+        # The lock's own name is taken over, since a mirror serves the same release under another.
+        attested = locked_release(locked.reference, provenance, trust).model_dump(exclude={"signer"})
+        attested |= {"target": provenance.parameters.target, "vllm": provenance.parameters.vllm}
+        differences.append([key for key, value in attested.items() if said[key] != value])
+    if differing := min(differences, key=len):
+        return Check("lock", f"the lock and the signed provenance differ in: {', '.join(differing)}", Cause.MISMATCH)
+    if locked.tag:
+        tagged = Repository(image).find_manifest(locked.tag)
+        if tagged is None or tagged.digest != locked.digest:
+            state = f"names {tagged.digest}" if tagged else "is gone"
+            return Check("lock", f"the fixed tag {locked.tag} {state}", Cause.MISMATCH if tagged else Cause.MISSING)
+    signer = locked.signer.key or locked.signer.identity
+    return Check("lock", f"agrees with the image (it says, unchecked, that the signer is {signer})")
+
+
+def check_rebuild(verification: Verification, project: Project) -> Check:
+    """Builds from the base's own layers, not from the publisher's record of them."""
+    provenance = verification.provenances[0]
+    parameters = provenance.parameters
+    if parameters.builder != "veneer":
+        return Check(
+            "rebuild", f"it was built with {parameters.builder}, which does not repeat digests", Cause.MISMATCH
+        )
+    if project.overlay.identity != parameters.overlay:
+        commit = f"; check out commit {provenance.source.commit}" if provenance.source.commit else ""
+        return Check("rebuild", f"{project.folder} is not the overlay that was released{commit}", Cause.MISMATCH)
+    variant = parameters.target.removeprefix(parameters.vllm).removeprefix("-") or None
+    target = Target(vllm=parameters.vllm, variant=variant, trial=parameters.trial)
+    log.info("Rebuilding from %s", project.folder)
+    try:
+        bases = resolve(parameters.base.reference, list(parameters.platforms))
+        digest = build(project, target, [(base, learn(base, scan=False)) for base in bases]).manifest.digest
+    except RegistryUnreachable as error:
+        return Check("rebuild", error.message, Cause.UNREACHABLE)
+    except CheckFailed as error:
+        return Check("rebuild", error.message, Cause.MISMATCH)
+    if digest != verification.reference.digest:
+        return Check("rebuild", f"the source gives {digest}", Cause.MISMATCH)
+    return Check("rebuild", "the source gives the same digest")
+
+
+def verified_sbom(verification: Verification, *, full: bool) -> bytes:
+    verification.require("No SBOM is printed for a release that does not verify.")
+    summary = verification.sbom or {}
+    if not full and not spdx.is_cut(summary):
+        return canonical(summary)
+    repository, digest = Repository(verification.reference), spdx.full_digest(summary) or ""
+    return repository.blob(Descriptor(mediaType=FULL_SBOM_TYPE, digest=digest, size=repository.blob_size(digest) or 0))

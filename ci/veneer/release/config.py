@@ -1,0 +1,120 @@
+"""veneer.toml: what to build."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Self
+
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+
+from veneer.errors import VeneerError
+from veneer.image.documents import Document, check_format, parse_toml, validate
+from veneer.image.manifest import DEFAULT_PLATFORM, parse_platform
+from veneer.image.overlay import TagPart
+from veneer.image.reference import Reference
+from veneer.tools.cache import read_document
+
+CONFIG_NAME = "veneer.toml"
+LOCK_NAME = "stage2.lock.cue"
+OFFICIAL_IMAGE = "vllm/vllm-openai"
+FORMAT = 1
+
+
+def release_name(text: str) -> str:
+    try:
+        return Version(text).public
+    except InvalidVersion as error:
+        raise VeneerError(f"{text!r} is not a vLLM version.", 'Write it like "0.35.0".') from error
+
+
+def _checked(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            return str(parse(text))
+        except VeneerError as error:
+            raise ValueError(f"{error.message} {error.hint}") from error
+
+    return AfterValidator(check)
+
+
+ReleaseName = Annotated[str, _checked(release_name)]
+
+
+class Target(Document):
+    vllm: ReleaseName
+    base: Annotated[str, _checked(Reference.parse)] | None = None
+    variant: TagPart | None = None
+    platforms: tuple[Annotated[str, _checked(parse_platform)], ...] = Field(default=(DEFAULT_PLATFORM,), min_length=1)
+    trial: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.vllm}-{self.variant}" if self.variant else self.vllm
+
+    @property
+    def base_reference(self) -> Reference:
+        return Reference.parse(self.base or f"{OFFICIAL_IMAGE}:v{self.vllm}")
+
+
+class OverlayTable(Document):
+    path: str | None = None
+    written_for: ReleaseName | None = None
+
+
+class TrustTable(Document):
+    key: str | None = None
+    identity: str | None = None
+    issuer: str | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (bool(self.key), bool(self.identity), bool(self.issuer)) not in ((True, False, False), (False, True, True)):
+            raise ValueError("give either `key`, or both `identity` and `issuer`.")
+        return self
+
+
+class Config(Document):
+    format: int = FORMAT
+    repo: Annotated[str, _checked(Reference.parse_repository)] | None = None
+    overlay: OverlayTable = OverlayTable()
+    targets: tuple[Target, ...] = Field(default=(), alias="target", max_length=100)
+    trust: TrustTable | None = None
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @field_validator("targets")
+    @classmethod
+    def _distinct(cls, targets: tuple[Target, ...]) -> tuple[Target, ...]:
+        names = [target.name for target in targets]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]} is listed twice; remove one, or give it a `variant`.")
+        return targets
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in the file start."""
+        return self._folder
+
+    def find_target(self, name: str) -> Target | None:
+        return next((target for target in self.targets if target.name == name.strip().removeprefix("v")), None)
+
+    def select(self, names: Sequence[str]) -> list[Target]:
+        """The named targets, or all."""
+        if not self.targets:
+            raise VeneerError(f"There is no {CONFIG_NAME} with a [[target]] here.", "Write one, or pass --base.")
+        for name in names:
+            if self.find_target(name) is None:
+                known = ", ".join(target.name for target in self.targets)
+                raise VeneerError(f"{CONFIG_NAME} has no target {name!r}.", f"Its targets are {known}.")
+        return [target for target in self.targets if not names or target in map(self.find_target, names)]
+
+
+def load_config(path: Path | None = None) -> Config:
+    """The named file; else the current folder's, if it has one."""
+    if path is None and not Path(CONFIG_NAME).exists():
+        return Config()
+    path = path or Path(CONFIG_NAME)
+    data = parse_toml(read_document(path), str(path))
+    check_format(data.get("format", FORMAT), FORMAT, str(path))
+    config = validate(Config, data, str(path))
+    config._folder = path.parent
+    return config

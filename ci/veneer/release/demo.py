@@ -1,0 +1,69 @@
+"""A stand-in for the official base, and a whole release that needs nothing outside this machine."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from veneer.errors import VeneerError
+from veneer.image.manifest import DEFAULT_PLATFORM, index_of
+from veneer.image.reference import Reference
+from veneer.image.stand_in import stand_in_image, stand_in_layers
+from veneer.release.audit import check_lock
+from veneer.release.config import LOCK_NAME, Config, release_name
+from veneer.release.lock import read_lock
+from veneer.release.pipeline import Request, release
+from veneer.release.project import load_project
+from veneer.release.promote import Release
+from veneer.release.verify import Verification, verify
+from veneer.tools import cosign, crane
+from veneer.tools.cache import scratch
+from veneer.tools.registry import Repository
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Demo:
+    release: Release
+    verification: Verification
+    lock: str
+
+
+def push_stand_in(vllm: str, repo: Reference, platforms: Sequence[str] = (DEFAULT_PLATFORM,)) -> Reference:
+    from veneer.tools.wheels import vllm_sources  # its libraries take a while to import
+
+    vllm, repository = release_name(vllm), Repository(repo)
+    repository.check_access()
+    log.info("Making a stand-in base from the wheel of vLLM %s", vllm)
+    folder = vllm_sources(vllm)
+    paths = [*folder.glob("vllm/**/*.py"), *folder.glob("vllm/**/*.pyi"), *folder.glob("*.dist-info/**/*")]
+    layers = stand_in_layers(vllm, {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()})
+    images = [stand_in_image(vllm, layers, platform) for platform in dict.fromkeys(platforms)]
+    for layer in layers:
+        repository.put_blob(layer.compressed)
+    for image in images:
+        repository.put_blob(image.config_content)
+        repository.put_manifest(image.manifest)
+    top = images[0].manifest if len(images) == 1 else index_of(images)
+    repository.put_manifest(top, repo.tag or f"v{vllm}")
+    return repo.at(top.digest)
+
+
+def run_demo(config: Config, base: Reference | None) -> Demo:
+    project = load_project(config)
+    with scratch() as folder, crane.embedded_registry() as registry:
+        if base is None:
+            releases = [target.vllm for target in config.targets] or project.overlay.releases
+            if not releases:
+                raise VeneerError("Neither veneer.toml nor the overlay names a vLLM release.", "Pass --base.")
+            base = push_stand_in(max(releases, key=Version), Reference(registry, "demo/stand-in"))
+        signer, lock = cosign.generate_key(folder), folder / LOCK_NAME
+        (released,) = release(Request(config, lock, base=base), project, Reference(registry, "demo/vllm"), signer)
+        pinned = read_lock(lock)
+        ((name, locked),) = pinned.releases().items()
+        verification = verify(locked.reference, signer.trust)
+        if verification.provenances:
+            verification.checks.append(check_lock(verification, pinned, name, signer.trust))
+        return Demo(released, verification, lock.read_text())

@@ -1,0 +1,140 @@
+"""A release, from the base's name to the lock."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from veneer.errors import CheckFailed, VeneerError
+from veneer.image.manifest import DEFAULT_PLATFORM
+from veneer.image.provenance import PinnedBase
+from veneer.image.reference import Reference
+from veneer.release import publish
+from veneer.release.bases import Base, copy_layers, discard_layers, learn, resolve
+from veneer.release.build import Built, build, check_drift
+from veneer.release.config import Config, Target, release_name
+from veneer.release.lock import Lock, read_lock, read_lock_to_update, updating
+from veneer.release.project import Project
+from veneer.release.promote import UNCHANGED, Release, one_at_a_time, tag_and_lock
+from veneer.release.records import BaseRecord, RecordStore
+from veneer.release.results import accept_results
+from veneer.release.verify import verify
+from veneer.tools.cosign import Signer, Trust
+from veneer.tools.registry import Repository
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to build: veneer.toml and the lock, and what the caller overrides."""
+
+    config: Config
+    lock: Path
+    targets: Sequence[str] = ()
+    base: Reference | None = None
+    platforms: Sequence[str] = ()
+    trial: bool = False
+    builder: str = "veneer"
+
+
+def release(
+    request: Request,
+    project: Project,
+    repo: Reference,
+    signer: Signer,
+    results: Sequence[Path] = (),
+    *,
+    tag: bool = True,
+) -> list[Release]:
+    """Every target is checked before the first is pushed, and read back before the first is tagged."""
+    repository, store = Repository(repo), RecordStore(repo, signer.trust)
+    with one_at_a_time(repo):
+        lock = read_lock_to_update(request.lock)
+        repository.check_access()
+        builds = _build_all(request, lock, project, store, scan=True)
+        releases = []
+        for built, own_results in zip(builds, accept_results(results, builds), strict=True):
+            for image in built.images:
+                store.publish(image.record, signer)
+            publish.push(built, repository)
+            provenance = publish.attest_and_sign(built, project.overlay, repository, signer, own_results)
+            read_back = verify(repo.at(built.manifest.digest), signer.trust)
+            read_back.require(f"{UNCHANGED} Run again to finish.")
+            if provenance not in read_back.provenances or not set(own_results) <= set(read_back.results):
+                raise CheckFailed(
+                    f"An attestation of {read_back.reference} was lost.", f"{UNCHANGED} Run again to finish."
+                )
+            releases.append(Release(read_back.reference, provenance))
+        return tag_and_lock(releases, signer.trust, request.config, request.lock) if tag else releases
+
+
+def dry_run(request: Request, project: Project, repo: Reference | None, trust: Trust | None) -> list[Built]:
+    store = RecordStore(repo, trust) if repo and trust else None
+    return _build_all(request, _lock_if_any(request), project, store, scan=False)
+
+
+def learn_and_copy(request: Request, repo: Reference, trust: Trust | None) -> list[BaseRecord]:
+    """The costly part of a first release, apart. It signs nothing: the release does that, from the cached record."""
+    repository, records = Repository(repo), []
+    repository.check_access()
+    for _, bases in _resolve_all(request, _lock_if_any(request)):
+        for base in bases:
+            records.append(learn(base, RecordStore(repo, trust) if trust else None))
+            log.info("Copying the base's layers to %s", repository)
+            copy_layers(base, repository)
+    return records
+
+
+def pin_bases(config: Config, lock_path: Path, names: Sequence[str]) -> dict[str, PinnedBase]:
+    """Resolve the bases' tags afresh. If one fails, the lock stays as it was."""
+    read_lock_to_update(lock_path)
+    targets = config.select(names)
+    pins = {target.name: resolve(target.base_reference, target.platforms)[0].pinned for target in targets}
+    with updating(lock_path) as lock:
+        for target in targets:
+            lock.change(target.name, target.vllm, base=pins[target.name])
+    return pins
+
+
+def _build_all(request: Request, lock: Lock, project: Project, store: RecordStore | None, *, scan: bool) -> list[Built]:
+    builds, resolved = [], list(_resolve_all(request, lock))
+    try:
+        for target, bases in resolved:
+            learnt = [(base, learn(base, store, scan=scan)) for base in bases]
+            vllm = learnt[0][1].facts.release
+            target = target or request.config.find_target(vllm) or Target(vllm=vllm)
+            target = target.model_copy(update={"trial": target.trial or request.trial})
+            builds.append(build(project, target, learnt, request.builder))
+            check_drift(project, builds[-1])
+    except CheckFailed:
+        for base in (base for _, bases in resolved for base in bases):
+            discard_layers(base)
+        raise
+    return builds
+
+
+def _resolve_all(request: Request, lock: Lock) -> Iterator[tuple[Target | None, list[Base]]]:
+    """Each target with its bases. The target is None where only the base can tell it."""
+    config, wanted = request.config, list[tuple[Target | None, Reference]]()
+    if request.base is None:
+        for target in config.select(request.targets):
+            pin = lock.pin(target)
+            wanted.append((target, pin.reference if pin else target.base_reference))
+    elif len(request.targets) > 1:
+        raise VeneerError("--base names the base of one target, but several were given.", "Pass one --target.")
+    else:
+        named = [config.find_target(name) or Target(vllm=release_name(name)) for name in request.targets]
+        wanted.append((named[0] if named else None, request.base))
+    for chosen, reference in wanted:
+        platforms = request.platforms or (chosen.platforms if chosen else [DEFAULT_PLATFORM])
+        if request.builder == "buildx" and len(platforms) > 1:
+            raise VeneerError(
+                "--builder buildx builds one platform.", "Pass one --platform, or use the default builder."
+            )
+        log.info("Resolving %s", reference)
+        yield chosen, resolve(reference, platforms)
+
+
+def _lock_if_any(request: Request) -> Lock:
+    return read_lock(request.lock) if request.lock.exists() else Lock()

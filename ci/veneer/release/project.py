@@ -1,0 +1,106 @@
+"""From an overlay's folder to the overlay as a value."""
+
+import json
+import logging
+import os
+import shutil
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from veneer.errors import VeneerError
+from veneer.image.documents import parse_toml, validate
+from veneer.image.overlay import LARGEST_OVERLAY, Overlay, OverlaySettings, read_wheel
+from veneer.image.provenance import Source
+from veneer.release.config import Config
+from veneer.tools import git, uv
+from veneer.tools.cache import read_document, scratch
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parents[1]
+_BUNDLED = _PACKAGE / "default_overlay"
+_REPLACE = "replace/"
+_LITTER = ("__pycache__", ".egg-info", ".pyc", ".DS_Store", "~")
+_TOP_LITTER = ("build", "dist", "venv")
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    overlay: Overlay
+    source: Source
+    written_for: str | None
+
+
+def load_project(config: Config, folder: Path | None = None, wheel: Path | None = None) -> Project:
+    """The overlay in `folder`, else the configured one, else ours. With a ready `wheel`, none of its code is run."""
+    default = _BUNDLED if _BUNDLED.exists() else _PACKAGE.parents[1] / "overlay"
+    configured = config.folder / config.overlay.path if config.overlay.path else default
+    folder = folder or configured
+    file = folder / "pyproject.toml"
+    if not file.is_file():
+        raise VeneerError(f"The overlay {folder} has no pyproject.toml.", "Name the folder of a Python project.")
+    declared = parse_toml(read_document(file), str(file))
+    settings = validate(OverlaySettings, declared.get("tool", {}).get("veneer", {}), f"{file} [tool.veneer]")
+    paths = _files(folder)
+    replacements = {
+        path.removeprefix(_REPLACE): (folder / path).read_bytes() for path in paths if path.startswith(_REPLACE)
+    }
+    _check_replacements(replacements, settings, file)
+    with scratch() as work:
+        if wheel is None:
+            requirements = declared.get("build-system", {}).get("requires", ["setuptools"])
+            if not (folder / uv.BUILD_PINS).exists() and any("==" not in text for text in requirements):
+                log.warning("%s does not pin its build backend with ==, so a new one can change the digest", file)
+            wheel = _build(folder, [path for path in paths if not path.startswith(_REPLACE)], work)
+        overlay = Overlay(read_wheel(wheel.name, wheel.read_bytes()), replacements, settings)
+    source = _installed_source() if folder == _BUNDLED else git.source_of(folder)
+    written_for = config.overlay.written_for if folder.resolve() == configured.resolve() else None
+    return Project(folder, overlay, source, written_for)
+
+
+def _files(folder: Path) -> list[str]:
+    listed = git.project_files(folder)
+    if listed is None:
+        listed = []
+        for root, folders, names in os.walk(folder):
+            if Path(root) == folder:
+                folders[:] = [name for name in folders if not name.startswith(".") and name not in _TOP_LITTER]
+            links = [name for name in folders if Path(root, name).is_symlink()]
+            listed += [Path(root, name).relative_to(folder).as_posix() for name in names + links]
+    # A listed folder is a link or a submodule.
+    inner = [file.relative_to(folder).as_posix() for path in listed for file in (folder / path).glob("**/*")]
+    paths = sorted(
+        path
+        for path in {*listed, *inner}
+        if (folder / path).is_file() and not any(part.endswith(_LITTER) for part in path.split("/"))
+    )
+    if sum((folder / path).stat().st_size for path in paths) > LARGEST_OVERLAY:
+        raise VeneerError(f"The overlay {folder} is past the limit of 64 MiB.", "Keep data out of its folder.")
+    return paths
+
+
+def _check_replacements(replacements: dict[str, bytes], settings: OverlaySettings, file: Path) -> None:
+    for path in settings.replaces.keys() - replacements.keys():
+        raise VeneerError(
+            f"{file} lists {path} under [tool.veneer.replaces], but there is no {_REPLACE}{path}.",
+            "Add the file, or remove the line.",
+        )
+    for path in replacements:
+        if ".dist-info/" in path:
+            raise VeneerError(f"{_REPLACE}{path} is a package's metadata, and the SBOM would be wrong.", "Remove it.")
+
+
+def _build(folder: Path, paths: list[str], work: Path) -> Path:
+    """Builds from a copy: backends litter the project, and then pack their own stale output."""
+    log.info("Building the overlay's wheel")
+    for path in paths:
+        (work / "project" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / path, work / "project" / path)
+    return uv.build_wheel(work / "project", work / "wheel")
+
+
+def _installed_source() -> Source:
+    origin = json.loads(metadata.distribution("veneer").read_text("direct_url.json") or "{}")
+    return Source(commit=origin.get("vcs_info", {}).get("commit_id"), repository=git.public_url(origin.get("url", "")))

@@ -1,0 +1,212 @@
+"""Everything a consumer should check of a release. Trust comes from the caller alone."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from veneer.errors import CheckFailed
+from veneer.image import labels, spdx
+from veneer.image.manifest import Manifest, hex_of, platform_of
+from veneer.image.overlay import LARGEST_OVERLAY
+from veneer.image.provenance import Provenance
+from veneer.image.reference import Reference
+from veneer.image.results import Results
+from veneer.release.evidence import Evidence, gather
+from veneer.tools import cosign
+from veneer.tools.cosign import Format, Trust
+from veneer.tools.registry import Corrupt, Missing, Repository
+from veneer.tools.transport import RegistryUnreachable
+
+log = logging.getLogger(__name__)
+
+_FORMATS = {Format.BUNDLE: "a bundle (cosign 3)", Format.LEGACY: "the legacy format (cosign 2, Kyverno)"}
+
+
+class Cause(StrEnum):
+    NOT_SIGNED = "not signed"
+    WRONG_SIGNER = "wrong signer"
+    UNREACHABLE = "registry unreachable"
+    MISSING = "missing"
+    MISMATCH = "mismatch"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    detail: str
+    cause: Cause | None = None
+    platform: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.cause is None
+
+
+@dataclass(frozen=True)
+class Demands:
+    tests: bool = False
+    gpu: bool = False
+
+
+@dataclass
+class Verification:
+    reference: Reference
+    checks: list[Check] = field(default_factory=list)
+    provenances: list[Provenance] = field(default_factory=list)
+    sbom: spdx.Spdx | None = None
+    results: list[Results] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+    @property
+    def unreachable(self) -> bool:
+        return any(check.cause is Cause.UNREACHABLE for check in self.checks)
+
+    def require(self, consequence: str) -> None:
+        failed = [f"\n  - {check.name}: {check.cause}: {check.detail}" for check in self.checks if not check.ok]
+        if failed:
+            error = RegistryUnreachable if self.unreachable else CheckFailed
+            raise error(f"{self.reference} does not verify:{''.join(failed)}", consequence)
+
+
+def verify(reference: Reference, trust: Trust, demands: Demands | None = None) -> Verification:
+    log.info("Verifying %s", reference)
+    verification = Verification(reference)
+    try:
+        _verify(verification, trust, demands or Demands())
+    except RegistryUnreachable as error:
+        verification.checks.append(Check("registry", f"{error.message} {error.hint}", Cause.UNREACHABLE))
+    except (Missing, Corrupt) as error:
+        cause = Cause.MISSING if isinstance(error, Missing) else Cause.MISMATCH
+        verification.checks.append(Check("image", error.message, cause))
+    return verification
+
+
+def _verify(verification: Verification, trust: Trust, demands: Demands) -> None:
+    named = verification.reference
+    repository = Repository(named)
+    top = repository.manifest(named.identifier)
+    verification.reference = named.at(top.digest)
+    fixed = re.search(r"-([0-9a-f]{12})$", named.tag or "")
+    if fixed and not hex_of(top.digest).startswith(fixed[1]):
+        verification.checks.append(Check("tag", f"the fixed tag {named.tag} has moved to {top.digest}", Cause.MISMATCH))
+    subject = _Subject(repository, top, trust)
+    verification.checks += subject.checks()
+    verification.provenances, verification.sbom = subject.provenances, subject.sbom
+    for child in top.children:
+        checks = _Subject(repository, repository.manifest(child.digest), trust).checks()
+        verification.checks += [replace(check, platform=platform_of(child.platform or {})) for check in checks]
+    verification.results = subject.test_results()
+    verification.checks += _test_checks(verification.results, demands)
+
+
+class _Subject:
+    """One signed digest: an image, or an index."""
+
+    def __init__(self, repository: Repository, manifest: Manifest, trust: Trust) -> None:
+        self._repository, self._manifest, self._trust = repository, manifest, trust
+        self._evidence: Evidence = gather(repository.reference.at(manifest.digest), trust)
+        self.provenances: list[Provenance] = []
+        self.sbom: spdx.Spdx | None = None
+
+    def checks(self) -> list[Check]:
+        signature = self._absence("signature", cosign.SIGNATURE) or Check("signature", f"signed by {self._trust}")
+        checks = [self._image(), signature, self._sbom(), self._provenance()]
+        return [*checks, self._base()] if self.provenances and not self._manifest.is_index else checks
+
+    def test_results(self) -> list[Results]:
+        overlays = {provenance.parameters.overlay.digest for provenance in self.provenances}
+        images = {None, self._manifest.digest, *(child.digest for child in self._manifest.children)}
+        found = (
+            Results.from_predicate(p) for form in Format for p in self._evidence.predicates(form, cosign.TEST_RESULT)
+        )
+        about_this = (r for r in found if r and r.overlay_digest in overlays and r.image_digest in images)
+        return sorted(dict.fromkeys(about_this), key=str)
+
+    def _image(self) -> Check:
+        if self._manifest.is_index:
+            return Check("image", f"an index of {len(self._manifest.children)} platforms")
+        for blob in self._manifest.blobs:
+            if self._repository.blob_size(blob.digest) != blob.size:
+                return Check("image", f"the registry lacks the blob {blob.digest}, or has it cut short", Cause.MISSING)
+        for blob in (self._manifest.config, *self._manifest.layers[-1:]):
+            if blob.size <= LARGEST_OVERLAY:
+                self._repository.read_blob(blob, lambda _: None)
+        return Check("image", f"all {len(self._manifest.layers)} layers can be pulled")
+
+    def _absence(self, name: str, kind: str) -> Check | None:
+        """Why this kind is not there, verified, in both formats."""
+        lacking = [form for form in Format if not self._evidence.predicates(form, kind)]
+        if not lacking:
+            return None
+        where = "" if len(lacking) == len(Format) else f" in {_FORMATS[lacking[0]]}"
+        if refusal := next(filter(None, (self._evidence.refused.get((form, kind)) for form in lacking)), None):
+            detail = f"the {name}{where} does not verify with {self._trust}. cosign: {refusal}"
+            return Check(name, detail, Cause.WRONG_SIGNER)
+        cause = Cause.NOT_SIGNED if kind == cosign.SIGNATURE else Cause.MISSING
+        return Check(name, f"there is no {name}{where}" + ("; releasing again restores it" if where else ""), cause)
+
+    def _predicates(self, kind: str) -> list[Any]:
+        return [p for p in self._evidence.predicates(Format.BUNDLE, kind) if isinstance(p, dict)]
+
+    def _sbom(self) -> Check:
+        if absence := self._absence("SBOM", cosign.SBOM):
+            return absence
+        about_this = [
+            sbom for sbom in self._predicates(cosign.SBOM) if spdx.described_digest(sbom) == self._manifest.digest
+        ]
+        if not about_this:
+            return Check("SBOM", "the attested SBOM describes another image", Cause.MISMATCH)
+        for sbom in about_this:
+            if (full := spdx.full_digest(sbom)) and self._repository.blob_size(full) is not None:
+                self.sbom = sbom
+                more = " and more in the full document" if spdx.is_cut(sbom) else ""
+                return Check("SBOM", f"{len(sbom['packages']) - 1} packages{more}")
+        return Check("SBOM", "the full document that the SBOM names is not in the registry", Cause.MISSING)
+
+    def _provenance(self) -> Check:
+        if absence := self._absence("provenance", cosign.PROVENANCE):
+            return absence
+        images = {child.digest for child in self._manifest.children} or {self._manifest.digest}
+        found = filter(None, map(Provenance.from_predicate, self._predicates(cosign.PROVENANCE)))
+        about_this = [p for p in found if {build.digest for build in p.parameters.platforms.values()} == images]
+        self.provenances = sorted(about_this, key=lambda p: (p.source.is_exact, p.finished), reverse=True)
+        if not self.provenances:
+            return Check("provenance", "the attested provenance is about another build", Cause.MISMATCH)
+        source, parameters = self.provenances[0].source, self.provenances[0].parameters
+        commit = f"commit {source.commit}" if source.commit else "a source outside git"
+        changes = " with uncommitted changes" if source.uncommitted_changes else ""
+        trial = "; a trial, not a release" if parameters.trial else ""
+        what = f"{parameters.overlay.name} {parameters.overlay.version} on vLLM {parameters.vllm}"
+        return Check("provenance", f"{what}, from {commit}{changes}{trial}")
+
+    def _base(self) -> Check:
+        provenance = self.provenances[0]
+        pinned, (build,) = provenance.parameters.base, provenance.parameters.platforms.values()
+        top, base = (provenance.base_manifests.get(digest) for digest in (pinned.digest, build.base_digest))
+        if not top or not base or base.digest not in (top.digest, *(child.digest for child in top.children)):
+            return Check("base", f"the provenance does not hold the manifests of {pinned.reference}", Cause.MISMATCH)
+        annotations = self._manifest.annotations
+        if (annotations.get(labels.BASE_NAME), annotations.get(labels.BASE_DIGEST)) != (pinned.image, base.digest):
+            return Check("base", f"the image's annotations name another base than {pinned.reference}", Cause.MISMATCH)
+        if [layer.digest for layer in self._manifest.layers[:-1]] != [layer.digest for layer in base.layers]:
+            return Check("base", f"the layers below the overlay are not those of {pinned.reference}", Cause.MISMATCH)
+        return Check("base", f"one layer on the untouched layers of {pinned.reference}")
+
+
+def _test_checks(results: list[Results], demands: Demands) -> Iterator[Check]:
+    for result in results:
+        if result.succeeded:
+            yield Check("tests", str(result))
+        else:
+            yield Check("tests", f"{result}, and {len(result.failed)} failed", Cause.MISMATCH)
+    if not results:
+        undemanded = "" if demands.tests else ", and none were demanded"
+        yield Check("tests", f"no results are attested{undemanded}", Cause.MISSING if demands.tests else None)
+    if demands.gpu and not any(result.is_gpu_run for result in results):
+        yield Check("GPU run", "no test run of this image on a GPU is attested", Cause.MISSING)

@@ -1,0 +1,61 @@
+"""Runs external programs."""
+
+import logging
+import os
+import subprocess
+import time
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from veneer.errors import VeneerError
+from veneer.tools.conda import environment
+
+log = logging.getLogger(__name__)
+
+_PINS = Path(__file__).with_name("pins")
+_HEARTBEAT_SECONDS = 20
+
+
+class ProgramFailed(VeneerError):
+    def __init__(self, program: str, status: int, output: str) -> None:
+        super().__init__(f"{program} failed with status {status}:\n" + "\n".join(output.splitlines()[-30:]))
+        self.output = output
+
+
+def pinned(name: str) -> str:
+    """The path of a pinned program. VENEER_<NAME> names another build, for a platform that has no pin."""
+    return os.environ.get(f"VENEER_{name.upper()}") or str(environment(_PINS / f"{name}.toml") / "bin" / name)
+
+
+def pinned_version(name: str) -> str:
+    files = next(iter(tomllib.loads((_PINS / f"{name}.toml").read_text()).values()))
+    return next(str(path).rsplit("-", 2)[1] for path in files if f"/{name}-" in path)
+
+
+def run(
+    command: Sequence[str | Path], *, stdin: bytes = b"", env: Mapping[str, str] | None = None, cwd: Path | None = None
+) -> bytes:
+    """Standard output of a program that succeeded."""
+    name, started, pipe = Path(command[0]).name, time.monotonic(), subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | dict(env or {}), cwd=cwd
+        )
+    except FileNotFoundError as error:
+        raise VeneerError(f"The program {command[0]} was not found.", "Install it, or put it on PATH.") from error
+    with process:
+        try:
+            pending: bytes | None = stdin
+            while True:
+                try:
+                    output, errors = process.communicate(pending, timeout=_HEARTBEAT_SECONDS)
+                    break
+                except subprocess.TimeoutExpired:
+                    pending = None
+                    log.info("%s is still running (%.0f s)", name, time.monotonic() - started)
+        finally:
+            process.kill()
+    if process.returncode:
+        raise ProgramFailed(name, process.returncode, (errors or output).decode(errors="replace").strip())
+    return output

@@ -1,0 +1,26 @@
+"""uv: builds an overlay's wheel in an isolated environment."""
+
+import sys
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from veneer.errors import VeneerError
+from veneer.tools.process import ProgramFailed, run
+
+BUILD_PINS = "build-requirements.txt"
+
+
+def build_wheel(project: Path, output: Path) -> Path:
+    command: list[str | Path] = [find_uv_bin(), "build", "--wheel", "--python", sys.executable, "--out-dir", output]
+    if (project / BUILD_PINS).exists():
+        command += ["--build-constraints", BUILD_PINS, "--require-hashes"]
+    try:
+        try:
+            run([*command, "--offline"], cwd=project)
+        except ProgramFailed:  # the build backend is not cached yet
+            run(command, cwd=project)
+    except ProgramFailed as failure:
+        said = "\n".join(failure.output.splitlines()[-12:])
+        raise VeneerError(f"The overlay's wheel does not build:\n{said}", "Correct its pyproject.toml.") from failure
+    return next(output.glob("*.whl"))
