@@ -1,0 +1,120 @@
+"""Runs every rule on an overlay and two releases."""
+
+import ast
+import gc
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from veneer.drift import acknowledgements
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding, Report
+from veneer.drift.model import conditions, hooks
+from veneer.drift.model.overlay import Overlay
+from veneer.drift.model.release import Release
+from veneer.drift.model.world import World
+from veneer.drift.rules import (
+    attributes,
+    bodies,
+    calls,
+    choices,
+    dead,
+    declared,
+    guards,
+    imports,
+    overrides,
+    reach,
+    requirements,
+    results,
+    stand_ins,
+    strings,
+    subclasses,
+)
+from veneer.errors import VeneerError
+
+_RULES = (
+    *(imports, attributes, guards, calls, results, overrides, reach),
+    *(subclasses, stand_ins, declared, choices, strings, requirements, bodies),
+)
+_STACK_DEPTH = 6000
+
+
+def check(overlay: Path, before: Path, after: Path, targets: Sequence[Path] = ()) -> Report:
+    """What the release in `after` breaks in an overlay that works on `before`.
+
+    Each release is a folder laid out like site-packages. `targets` are the releases for which a guard must be dead to
+    be listed as such; by default, these two.
+    """
+    return compare(overlay, Release(before), Release(after), [Release(target) for target in targets])
+
+
+def compare(path: Path, before: Release, after: Release, targets: Sequence[Release] = ()) -> Report:
+    """As `check`, for callers who keep releases parsed between overlays."""
+    project = acknowledgements.folder_of(path)
+    with _room_to_work():
+        overlay = _read(path)
+        worlds = {release.root: World(overlay, release) for release in (*targets, before, after)}
+        for world in worlds.values():
+            world.peers = [peer for peer in worlds.values() if peer is not world]
+        for world in worlds.values():
+            hooks.learn_patch_parameters(world)
+        change = Change(worlds[before.root], worlds[after.root], project)
+        found = _distinct([finding for rule in _RULES for finding in rule.check(change)])
+        unneeded = sorted(set(dead.find([worlds[release.root] for release in targets or (before, after)])))
+        _count(change)
+    known = acknowledgements.read(project)
+    new = [finding for finding in found if finding.id not in known]
+    return Report(before.label, after.label, new, [f for f in found if f.id in known], unneeded, change.coverage)
+
+
+def _read(path: Path) -> Overlay:
+    overlay = Overlay(path)
+    if overlay.unreadable and not overlay.sources:
+        file, reason = next(iter(overlay.unreadable.items()))
+        raise VeneerError(
+            f"{file} could not be parsed: {reason}.", "Correct it, or run veneer on a Python that knows its syntax."
+        )
+    if not overlay.sources and not any(file.suffix in (".toml", ".txt", ".cfg", ".in") for file in overlay.files):
+        raise VeneerError(f"{path} holds no Python files.", "Name the overlay's folder, or one of its files.")
+    return overlay
+
+
+@contextmanager
+def _room_to_work() -> Iterator[None]:
+    """Inference recurses deeply, and the collector would walk the growing syntax trees over and over to no end."""
+    depth, collects = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(depth, _STACK_DEPTH))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(depth)
+        if collects:
+            gc.enable()
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    """One finding for each thing on a line, however many rules see it."""
+    first: dict[tuple[str, int, str, str], Finding] = {}
+    for finding in findings:
+        thing = finding.symbol.rpartition(".")[2] or finding.symbol
+        first.setdefault((finding.file, finding.line, thing, finding.severity), finding)
+    return sorted(first.values())
+
+
+def _count(change: Change) -> None:
+    coverage, overlay = change.coverage, change.overlay
+    coverage.files = len(overlay.sources)
+    coverage.lines = sum(source.tree.body[-1].end_lineno or 0 for source in overlay.sources if source.tree.body)
+    for file, reason in overlay.unreadable.items():
+        change.not_analysed((file, 1), f"the file could not be parsed: {reason}")
+    for release in (change.before.release, change.after.release):
+        for module in release.unreadable:
+            change.not_analysed(
+                (release.files[module], 1), "this file of vLLM could not be parsed; its names are taken on trust"
+            )
+    for branch in change.nodes(ast.AST):
+        if isinstance(branch, ast.If | ast.IfExp) and conditions.decide(change.after, branch.test).is_opaque:
+            change.not_analysed(branch, "the code that depends on this test of the version, whose outcome is unknown")
+    coverage.notes = sorted(set(coverage.notes))

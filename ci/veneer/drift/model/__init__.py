@@ -1,0 +1,1 @@
+"""What the overlay and a release of vLLM declare, read from source and never run."""

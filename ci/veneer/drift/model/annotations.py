@@ -1,0 +1,115 @@
+"""The values that a type annotation promises."""
+
+import ast
+
+from veneer.drift.model import flow, inference, members
+from veneer.drift.model.scopes import assigned
+from veneer.drift.model.syntax import adopt, class_of, kept_on_node, keyword, name_of, parent
+from veneer.drift.model.values import NONE, Class, Collection, Foreign, Instance, Unsettled, Values, union
+from veneer.drift.model.world import World, remembered
+
+_TRANSPARENT = {"Annotated", "ClassVar", "Final", "InitVar", "NotRequired", "Required", "SkipValidation", "Awaitable"}
+_MAPPINGS = {"dict", "defaultdict", "ordereddict", "mapping", "mutablemapping"}
+_SEQUENCES = {"list", "set", "frozenset", "deque", "sequence", "mutablesequence", "collection", "iterable"}
+_SEQUENCES |= {"iterator", "generator", "asynciterator", "asyncgenerator", "asynciterable"}
+
+
+@remembered(on_cycle=())
+def promised(world: World, annotation: ast.AST | None) -> Values:
+    match annotation:
+        case ast.Constant(value=None):
+            return (NONE,)
+        case ast.Constant(value=str()):
+            return promised(world, _unquoted(annotation))
+        case ast.BinOp(op=ast.BitOr()):
+            return union([promised(world, annotation.left), promised(world, annotation.right)])
+        case ast.Subscript():
+            return _generic(world, annotation.value, _parts(annotation))
+        case ast.Call(func=ast.Name("TypeVar")):
+            return promised(world, keyword(annotation, "bound"))
+        case ast.Name("Self") if cls := class_of(annotation):
+            return (Instance(cls),)
+        case ast.Name() | ast.Attribute():
+            if aliased := _aliased(world, annotation):
+                return promised(world, aliased)
+            return _generic(world, annotation, [])
+    return ()
+
+
+def _parts(annotation: ast.Subscript) -> list[ast.expr]:
+    return annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
+
+
+def _generic(world: World, base: ast.expr, parts: list[ast.expr]) -> Values:
+    name = name_of(base)
+    values = inference.infer(world, base)
+    if classes := tuple(Instance(value.node) for value in values if isinstance(value, Class)):
+        return classes
+    if name in ("Any", "object"):
+        return ()
+    if name == "Literal":
+        return union(inference.infer(world, part) for part in parts)
+    if name in _TRANSPARENT:
+        return promised(world, parts[0]) if parts else ()
+    inner = [promised(world, part) for part in parts]
+    if name in ("Optional", "Union"):
+        return union([*inner, (NONE,) if name == "Optional" else ()])
+    if name.lower() == "type" and inner:
+        return tuple(Class(value.node, exact=False) for value in inner[0] if isinstance(value, Instance))
+    if name.lower() in _MAPPINGS:
+        return (Collection("mapping", tuple(inner) if len(inner) == 2 else ((), ())),)
+    if name.lower() == "tuple" and parts and getattr(parts[-1], "value", None) is not Ellipsis:
+        return (Collection("tuple", tuple(inner)),)
+    if name.lower() in _SEQUENCES or name.lower() == "tuple":
+        return (Collection("sequence", (inner[0] if inner else (),)),)
+    foreign = tuple(value for value in values if isinstance(value, Foreign))
+    return (*foreign, Unsettled()) if inference.carries_upstream(world, union(inner)) else foreign
+
+
+@kept_on_node
+def _unquoted(annotation: ast.Constant) -> ast.expr | None:
+    try:
+        expression = ast.parse(str(annotation.value).strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return None
+    vars(expression)["parent"] = parent(annotation)
+    for node in adopt(expression):
+        vars(node).update(lineno=1 << 30)  # a quoted name may be defined further down
+    return expression
+
+
+def _aliased(world: World, name: ast.Name | ast.Attribute) -> ast.expr | None:
+    """The right-hand side of the type alias that `name` stands for."""
+    if isinstance(name, ast.Name):
+        definitions = flow.definitions_of(world, name)
+    else:
+        result = members.any_member(world, inference.infer(world, name.value), name.attr)
+        definitions = result.definitions if result else ()
+    definitions = members.through_imports(world, definitions)
+    return assigned(definitions[-1]) if definitions else None
+
+
+@remembered(on_cycle=None)
+def choices(world: World, annotation: ast.AST | None) -> frozenset[str] | None:
+    """The strings that an annotation made of `Literal`s admits; None if it may admit others."""
+    match annotation:
+        case ast.Constant(value=None):
+            return frozenset()
+        case ast.Constant(value=str()):
+            return choices(world, _unquoted(annotation))
+        case ast.Name() | ast.Attribute():
+            return choices(world, _aliased(world, annotation))
+        case ast.BinOp(op=ast.BitOr()):
+            groups = [choices(world, annotation.left), choices(world, annotation.right)]
+        case ast.Subscript() if name_of(annotation) == "Literal":
+            groups = [
+                frozenset([str(part.value)]) if isinstance(part, ast.Constant) else choices(world, part)
+                for part in _parts(annotation)
+            ]
+        case ast.Subscript() if name_of(annotation) in ("Optional", "Union"):
+            groups = [choices(world, part) for part in _parts(annotation)]
+        case ast.Subscript() if name_of(annotation) in _TRANSPARENT:
+            groups = [choices(world, _parts(annotation)[0])]
+        case _:
+            return None
+    return None if None in groups else frozenset(choice for group in groups for choice in group or ())

@@ -1,0 +1,59 @@
+"""Jedi's inference, for values that pass through generics, iterators and other code that declares no type."""
+
+import ast
+import sys
+import tokenize
+from typing import Any
+
+from veneer.drift.model import inference, members
+from veneer.drift.model.syntax import Source, in_vllm, source_of
+from veneer.drift.model.values import Class, Instance, Unsettled, Values, owners
+from veneer.drift.model.world import World, remembered
+from veneer.tools.cache import cache_dir
+
+
+@remembered(on_cycle=())
+def settled(world: World, node: ast.AST) -> Values:
+    """What the declarations say of an expression in the overlay, or else what jedi does."""
+    values = inference.infer(world, node)
+    if Unsettled() not in values or owners(values):
+        return values
+    if isinstance(node, ast.Attribute) and (found := inference.attribute(world, settled(world, node.value), node.attr)):
+        if Unsettled() not in found:
+            return found
+    return _ask_jedi(world, node) or values
+
+
+def _ask_jedi(world: World, node: ast.AST) -> Values:
+    if not isinstance(node, ast.expr) or node.end_lineno is None:
+        return ()
+    script, lines = _script(world, source_of(node))
+    column = len(lines[node.end_lineno - 1].encode()[: node.end_col_offset].decode())
+    try:
+        answers = [(name.full_name or "", name.type) for name in script.infer(node.end_lineno, column)]
+    except Exception:  # noqa: BLE001 - jedi fails in many ways on odd code; the caller counts the value as unknown
+        return ()
+    return tuple(
+        Instance(value.node) if kind == "instance" else value
+        for path, kind in answers
+        if in_vllm(path)
+        for value in members.resolve(world, path) or ()
+        if isinstance(value, Class)
+    )
+
+
+@remembered(on_cycle=None)
+def _script(world: World, source: Source) -> tuple[Any, list[str]]:
+    import jedi  # slow to load, and many overlays never need it
+
+    jedi.settings.cache_directory = str(cache_dir("drift", "jedi"))
+    jedi.settings.dynamic_params = False
+    jedi.settings.auto_import_modules = []
+    with tokenize.open(source.path) as file:
+        text = file.read()
+    # With no site-packages on its path and unsafe extensions off, jedi imports nothing of the overlay or of vLLM.
+    paths = [str(path) for path in (world.release.root, *world.overlay.roots)]
+    standard = [path for path in sys.path if path.startswith(sys.base_prefix) and "-packages" not in path]
+    project = jedi.Project(world.overlay.folder, sys_path=paths + standard, smart_sys_path=False)
+    script = jedi.Script(text, path=source.path.absolute(), project=project, environment=jedi.InterpreterEnvironment())
+    return script, text.split("\n")

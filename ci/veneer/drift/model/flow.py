@@ -1,0 +1,222 @@
+"""What runs on a release, given the overlay's guards, and which bindings of a name reach a use."""
+
+import ast
+from collections.abc import Iterator
+
+from veneer.drift.model import conditions, members, signatures
+from veneer.drift.model.scopes import (
+    ANY_ERROR,
+    IMPORT_ERRORS,
+    bindings,
+    block_of,
+    caught,
+    guards,
+    is_written,
+    position,
+    rebound_elsewhere,
+    scope_of,
+)
+from veneer.drift.model.syntax import (
+    Comprehension,
+    Def,
+    Source,
+    ancestors,
+    imported_module,
+    in_vllm,
+    is_upstream,
+    name_of,
+    own_nodes,
+    parent,
+    source_of,
+    statement_of,
+)
+from veneer.drift.model.values import Module, Super
+from veneer.drift.model.world import World, remembered
+
+_DRIFT_ERRORS = IMPORT_ERRORS | {"AttributeError", "TypeError"}
+
+
+def runs(world: World, node: ast.AST) -> bool:
+    """False if the overlay keeps `node` from running on this release, or may do so by a test of the version."""
+    for guard in guards(node):
+        if not guard.refuses:
+            verdict = conditions.decide(world, guard.test)
+            if verdict.holds == (not guard.holds) or verdict.is_opaque:
+                return False
+    holders = (above for above in (node, *ancestors(node)) if isinstance(above, Def | ast.ClassDef))
+    return all(_is_used(world, holder) for holder in holders) and _is_imported(world, source_of(node))
+
+
+@remembered(on_cycle=True)
+def _is_used(world: World, definition: Def | ast.ClassDef) -> bool:
+    source = source_of(definition)
+    handler = f"{source.name}:{definition.name}"
+    uses = [
+        world.overlay.applies(d, world.release.version) for d in world.overlay.patches if d.patch.handler == handler
+    ]
+    if any(uses) or _may_be_called_from_outside(world, definition):
+        return True
+    mentions = [
+        node
+        for node in world.overlay.mentions.get(definition.name, ())
+        if definition not in ancestors(node) and not isinstance(node, ast.alias)
+    ]
+    return any(runs(world, node) for node in mentions) or not (mentions or uses)
+
+
+def _may_be_called_from_outside(world: World, definition: Def | ast.ClassDef) -> bool:
+    cls, name = parent(definition), definition.name
+    if not isinstance(cls, ast.ClassDef):
+        return False
+    return not name.startswith("_") or name.endswith("__") or members.member(world, Super(cls), name).found
+
+
+@remembered(on_cycle=True)
+def _is_imported(world: World, source: Source) -> bool:
+    importers = _importers(world).get(source.name, ())
+    return in_vllm(source.name) or not importers or any(runs(world, node) for node in importers)
+
+
+@remembered(on_cycle={})
+def _importers(world: World) -> dict[str, list[ast.AST]]:
+    found: dict[str, list[ast.AST]] = {}
+    for source in world.overlay.sources:
+        for alias in source.all(ast.alias):
+            module, name = imported(alias)
+            for candidate in (module, f"{module}.{name}"):
+                found.setdefault(candidate, []).append(alias)
+    for declared in world.overlay.patches:
+        found.pop((declared.patch.handler or "").partition(":")[0], None)
+    return found
+
+
+def imported(alias: ast.alias) -> tuple[str, str | None]:
+    """The module that an import reads, and the name that it takes from it."""
+    statement = parent(alias)
+    if isinstance(statement, ast.ImportFrom):
+        return imported_module(statement), None if alias.name == "*" else alias.name
+    return alias.name, None
+
+
+@remembered(on_cycle=False)
+def import_fails(world: World, alias: ast.alias) -> bool:
+    module, name = imported(alias)
+    if not in_vllm(module):
+        return False
+    if not world.has_module(module):
+        return True
+    return not (
+        name is None or world.has_module(f"{module}.{name}") or members.member(world, Module(module), name).found
+    )
+
+
+def succeeds(world: World, statement: ast.AST) -> bool | None:
+    """Whether an attempt gets past upstream: a whole `try`, or one statement of its body."""
+    if isinstance(statement, ast.Try) and not (caught(parent(statement)) and not caught(statement)):
+        errors, body = caught(statement), statement.body
+    else:
+        errors, body = caught(parent(statement)), [statement] if isinstance(statement, ast.stmt) else []
+    outcomes = [outcome for step in body for outcome in _outcomes(world, step, errors)]
+    if False in outcomes:
+        return False
+    only_imports = all(isinstance(step, ast.Import | ast.ImportFrom) or _is_flag(step) for step in body)
+    return True if outcomes and None not in outcomes and (errors <= _DRIFT_ERRORS or only_imports) else None
+
+
+def _is_flag(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign | ast.Return) and isinstance(statement.value, ast.Constant | ast.Name)
+
+
+def _outcomes(world: World, statement: ast.stmt, errors: frozenset[str]) -> Iterator[bool | None]:
+    if isinstance(statement, ast.If | ast.Try | ast.For | ast.While | Def | ast.ClassDef):
+        yield None
+        return
+    for node in own_nodes(statement):
+        if isinstance(node, ast.alias) and errors & (IMPORT_ERRORS | ANY_ERROR):
+            yield not import_fails(world, node) if in_vllm(imported(node)[0]) else None
+        elif isinstance(node, ast.Attribute) and "AttributeError" in errors and not is_written(node):
+            yield conditions.has_attribute(world, node.value, node.attr)
+        elif isinstance(node, ast.Call) and name_of(node) == "import_module" and errors & (IMPORT_ERRORS | ANY_ERROR):
+            names = [name for name in conditions.strings(world, node.args[0]) if in_vllm(name)] if node.args else []
+            yield world.has_module(names[0]) if len(names) == 1 else None
+        elif isinstance(node, ast.Call) and "TypeError" in errors:
+            for signature in signatures.of_callee(world, node.func)[:1]:
+                yield not signature.bind(signatures.arguments_of(world, node))
+
+
+def definitions_of(world: World, use: ast.Name) -> tuple[ast.AST, ...]:
+    scope = first = scope_of(use)
+    at: ast.AST | None = use
+    while scope is not None:
+        if scope is first or not isinstance(scope, ast.ClassDef):
+            found = reaching(world, scope, use.id, at)
+            if isinstance(scope, ast.Module):
+                return (*found, *rebound_elsewhere(scope).get(use.id, ()))
+            if found:
+                return found
+        if not isinstance(scope, ast.ClassDef | Comprehension):
+            at = None
+        scope = scope_of(scope)
+    return ()
+
+
+def reaching(world: World, scope: ast.AST, name: str, use: ast.AST | None) -> tuple[ast.AST, ...]:
+    """The bindings that `use` can see, the latest first. Without a use: those that hold when the scope ends."""
+    candidates = bindings(scope).get(name, [])
+    if not candidates or isinstance(scope, Comprehension):
+        return tuple(candidates)
+    if len(candidates) > 1 and not is_upstream(scope):
+        candidates = [node for node in candidates if _binds(world, node)] or candidates
+    around = [use, *ancestors(use)] if use else []
+    found: list[ast.AST] = []
+    for node in reversed(candidates):
+        if use is not None and not _precedes(node, use):
+            if any(isinstance(loop, ast.For | ast.While) and loop in around for loop in ancestors(node)):
+                found.append(node)
+        elif use is None or not _excludes(node, use):
+            found.append(node)
+            if _always_runs(world, node, scope, around):
+                break
+    return tuple(found)
+
+
+def _binds(world: World, node: ast.AST) -> bool:
+    if isinstance(node, ast.alias) and import_fails(world, node):
+        return False
+    return is_reachable(world, node)
+
+
+def is_reachable(world: World, node: ast.AST) -> bool:
+    """Whether no guard around `node` is known to keep it from running."""
+    return all(
+        guard.refuses or conditions.decide(world, guard.test).holds != (not guard.holds) for guard in guards(node)
+    )
+
+
+def _precedes(binding: ast.AST, use: ast.AST) -> bool:
+    statement = statement_of(binding)
+    if isinstance(parent(binding), ast.NamedExpr | ast.arguments) or statement is not statement_of(use):
+        return position(binding) < position(use)
+    return isinstance(statement, ast.With | ast.AsyncWith) and position(binding) < position(use)
+
+
+def _excludes(binding: ast.AST, use: ast.AST) -> bool:
+    taken = {(guard.test, guard.holds) for guard in guards(use)}
+    return any((guard.test, not guard.holds) in taken for guard in guards(binding))
+
+
+def _always_runs(world: World, binding: ast.AST, scope: ast.AST, around: list[ast.AST]) -> bool:
+    statement = statement_of(binding)
+    if isinstance(binding, ast.arg) or (isinstance(statement, ast.For | ast.AsyncFor) and statement in around):
+        return True
+    while (above := parent(statement)) is not None and above is not scope:
+        if above in around and any(step in around for step in block_of(statement)):
+            break
+        if isinstance(above, ast.If | ast.Try):
+            test = above.test if isinstance(above, ast.If) else above
+            if is_upstream(scope) or conditions.decide(world, test).holds is None:
+                return False
+        elif not isinstance(above, ast.With | ast.ExceptHandler):
+            return False
+        statement = above
+    return True

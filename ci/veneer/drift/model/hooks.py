@@ -1,0 +1,228 @@
+"""Where the overlay puts code of its own in upstream's place: overrides, monkey patches and declared patches."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from veneer.drift.model import conditions, flow, inference, members, parameters, signatures
+from veneer.drift.model.binding import Signature
+from veneer.drift.model.overlay import DeclaredPatch
+from veneer.drift.model.scopes import assigned, bindings, is_bare_annotation, is_written
+from veneer.drift.model.syntax import (
+    Callee,
+    Def,
+    Source,
+    decorators,
+    is_upstream,
+    keyword,
+    name_of,
+    parent,
+    positional_parameters,
+    returned,
+    string,
+)
+from veneer.drift.model.values import Class, Function, Instance, Member, Module, Owner, Values, owners
+from veneer.drift.model.world import World, remembered
+
+Site = ast.AST | DeclaredPatch
+
+_WRAPPERS = {"staticmethod", "classmethod", "property", "MethodType", "cache", "lru_cache", "wraps", "update_wrapper"}
+
+
+@dataclass(frozen=True)
+class Hook:
+    site: Site
+    style: Literal["override", "patch", "wrap"]  # a wrap's handler takes the original first
+    owner: Owner
+    name: str
+    replacement: Function | Class | None
+    wrapper: str = ""  # staticmethod, MethodType and the like, around a patch
+
+    @property
+    def function(self) -> Callee | None:
+        return self.replacement.node if isinstance(self.replacement, Function) else None
+
+
+@remembered(on_cycle={})
+def hooks(world: World) -> dict[tuple[Site, object], Hook]:
+    """Each hook, under a key that is the same in every world."""
+    found: dict[tuple[Site, object], Hook] = {(hook.site, hook.name): hook for hook in _patches(world)}
+    for source in world.overlay.sources:
+        for cls in source.all(ast.ClassDef):
+            found |= {(hook.site, cls): hook for hook in _overrides(world, cls)}
+    return found
+
+
+def learn_patch_parameters(world: World) -> None:
+    """Give each patch's parameters the types of the function that it replaces."""
+    learnt: dict[ast.AST, Values] = {}
+    for hook in _patches(world):
+        if hook.function is None or (isinstance(parent(hook.function), ast.ClassDef) and not hook.wrapper):
+            continue
+        original = target_function(world, hook)
+        leading: list[Values] = [(Function(original),) if original else ()] if hook.style == "wrap" else []
+        ours = positional_parameters(hook.function)
+        for parameter in (*ours[len(leading) :], *hook.function.args.kwonlyargs):
+            if original and (same := parameters.counterpart(hook.function, parameter, original, len(leading))):
+                learnt[parameter] = inference.infer(world, same)
+        if not isinstance(hook.owner, Module) and _skipped(world, hook) > len(leading):
+            on_class = hook.wrapper == "classmethod" or (original is not None and "classmethod" in decorators(original))
+            leading.append((Class(hook.owner.node, exact=False) if on_class else Instance(hook.owner.node),))
+        learnt |= dict(zip(ours, leading, strict=False))
+    world.patch_parameters = learnt
+    world.memo.clear()
+
+
+def target(world: World, hook: Hook) -> Member:
+    if isinstance(hook.owner, Module):
+        return members.member(world, hook.owner, hook.name)
+    return members.class_member(world, upstream_lineage(world, hook.owner.node), hook.name)
+
+
+def upstream_lineage(world: World, cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
+    return tuple(filter(is_upstream, members.lineage(world, cls)))
+
+
+def target_value(world: World, hook: Hook) -> Function | Class | None:
+    """The upstream function or class that the hook stands in for, as upstream's callers see it."""
+    if isinstance(hook.owner, Module):
+        values = inference.attribute(world, (hook.owner,), hook.name)
+        return next((value for value in values if isinstance(value, Function | Class)), None)
+    node = next(iter(target(world, hook).definitions), None)
+    return Function(node, "staticmethod" not in decorators(node), hook.owner.node) if isinstance(node, Def) else None
+
+
+def target_function(world: World, hook: Hook) -> Def | None:
+    value = target_value(world, hook)
+    return value.node if value and isinstance(value.node, Def) else None
+
+
+def symbol(world: World, hook: Hook) -> str:
+    return members.symbol(world, hook.owner, hook.name, target(world, hook))
+
+
+def offered(world: World, hook: Hook) -> Signature | None:
+    """The replacement's signature, as upstream's callers see it."""
+    if isinstance(hook.replacement, Class):
+        return signatures.of_value(world, hook.replacement)
+    return signatures.declared(hook.function, _skipped(world, hook)) if hook.function else None
+
+
+def leading_in_rest(world: World, hook: Hook) -> int:
+    """How many of the replacement's `*args` are not the caller's arguments, such as an unnamed `self`."""
+    return max(0, _skipped(world, hook) - len(positional_parameters(hook.function))) if hook.function else 0
+
+
+def _skipped(world: World, hook: Hook) -> int:
+    leading = int(hook.style == "wrap") + int(isinstance(hook.replacement, Function) and hook.replacement.bound)
+    if hook.wrapper == "MethodType":
+        return leading + 1
+    if isinstance(hook.owner, Module) or (hook.style == "patch" and isinstance(hook.owner, Instance)):
+        return leading
+    decorated = hook.function if hook.style == "override" else target_function(world, hook)
+    is_static = hook.wrapper == "staticmethod" or (decorated is not None and "staticmethod" in decorators(decorated))
+    return leading + int(not is_static or hook.wrapper == "classmethod")
+
+
+def delegates(world: World, hook: Hook) -> bool:
+    """Whether the replacement still runs the original."""
+    original = target_function(world, hook)
+    return hook.function is not None and (hook.style == "wrap" or _reaches(world, hook.function, hook.name, original))
+
+
+def _reaches(world: World, function: Callee, name: str, original: Def | None, depth: int = 2) -> bool:
+    for node in ast.walk(function):
+        if isinstance(node, ast.Attribute) and node.attr == name and name_of(node.value) == "super":
+            return True
+        if isinstance(node, ast.Name | ast.Attribute) and not is_written(node) and _is_in_body(node, function):
+            values = inference.infer(world, node)
+            called = [value.node for value in values if isinstance(value, Function)]
+            if original in called or (not values and _is_saved_original(node, name)):
+                return True
+            helpers = [callee for callee in called if not is_upstream(callee) and callee is not function]
+            if depth and any(_reaches(world, helper, name, original, depth - 1) for helper in helpers):
+                return True
+    return False
+
+
+def _is_in_body(node: ast.expr, function: Callee) -> bool:
+    return isinstance(function, ast.Lambda) or node.lineno >= function.lineno
+
+
+def _is_saved_original(node: ast.Name | ast.Attribute, name: str) -> bool:
+    spelled = name_of(node).lower()
+    return "orig" in spelled and (name.strip("_") in spelled or spelled.strip("_s") in ("orig", "original"))
+
+
+def _overrides(world: World, cls: ast.ClassDef) -> Iterator[Hook]:
+    if not members.is_tied(world, Class(cls)):
+        return
+    seen: set[str] = set()
+    for holder in members.lineage(world, cls):
+        if is_upstream(holder):
+            break
+        is_mixin = not members.is_tied(world, Class(holder))
+        for name in bindings(holder).keys() - seen if holder is cls or is_mixin else ():
+            for node in flow.reaching(world, holder, name, None)[:1]:
+                if not is_bare_annotation(node):
+                    replacement, wrapper = _replacement(world, assigned(node) or node)
+                    yield Hook(node, "override", Instance(cls), name, replacement, wrapper)
+        seen |= bindings(holder).keys()
+
+
+def _patches(world: World) -> Iterator[Hook]:
+    for source in world.overlay.sources:
+        for site, receivers, name, value in _assignments(world, source):
+            for owner in owners(receivers)[:1]:
+                if members.is_tied(world, owner) and (isinstance(owner, Module) or is_upstream(owner.node)):
+                    yield Hook(site, "patch", owner, name, *_replacement(world, value))
+    for declared in world.overlay.patches:
+        if declared.patch.kind in ("wrap", "replace") and world.overlay.applies(declared, world.release.version):
+            handlers = members.resolve(world, declared.patch.handler or "") or ()
+            handler = next((value for value in handlers if isinstance(value, Function | Class)), None)
+            holders, name = holder_of(world, declared.patch.target)
+            for owner in owners(holders)[:1]:
+                yield Hook(declared, "wrap" if declared.patch.kind == "wrap" else "patch", owner, name, handler)
+
+
+def holder_of(world: World, path: str) -> tuple[Values, str]:
+    """The owner of the last name of a path, and that name."""
+    cut = max(path.rfind("."), path.rfind(":"))
+    return members.resolve(world, path[:cut]) or (), path[cut + 1 :]
+
+
+def _assignments(world: World, source: Source) -> Iterator[tuple[ast.AST, Values, str, ast.AST]]:
+    for node in source.nodes:
+        if isinstance(node, ast.Attribute) and is_written(node) and (value := assigned(node)):
+            yield node, inference.infer(world, node.value), node.attr, value
+        elif isinstance(node, ast.Call) and name_of(node) in ("setattr", "object", "patch"):
+            given = [*node.args, *filter(None, [keyword(node, "new")])]
+            if len(given) == 2 and (path := string(given[0])):
+                yield node, *holder_of(world, path), given[1]
+            elif len(given) == 3:
+                for name in conditions.strings(world, given[1]):
+                    yield node, inference.infer(world, given[0]), name, given[2]
+
+
+def _replacement(world: World, value: ast.AST) -> tuple[Function | Class | None, str]:
+    wrapper = ""
+    value = inference.origin(world, value)
+    while isinstance(value, ast.Call) and name_of(value) in _WRAPPERS and value.args:
+        wrapper, value = wrapper or name_of(value), value.args[0]
+    if isinstance(value, ast.Call) and name_of(value) == "__get__" and isinstance(value.func, ast.Attribute):
+        wrapper, value = "MethodType", value.func.value
+    found = [v for v in inference.infer(world, value) if isinstance(v, Function | Class) and not is_upstream(v.node)]
+    if found and not wrapper:
+        wrapper = next(iter(decorators(found[0].node) & {"staticmethod", "classmethod", "property"}), "")
+    return found[0] if found else None, wrapper
+
+
+def passes_result_on(world: World, hook: Hook) -> bool:
+    """Whether all that the replacement returns is what the original gave it."""
+    results = returned(hook.function) if hook.function else []
+    return bool(results) and delegates(world, hook) and all(isinstance(result, ast.Call) for result in results)
+
+
+def describe(hook: Hook) -> str:
+    return f"{'override' if hook.style == 'override' else 'patch'} of {hook.name}"

@@ -1,0 +1,197 @@
+"""The members of modules and classes, through re-exports, lazy attributes and base classes."""
+
+import ast
+import builtins
+from collections.abc import Iterator
+
+from veneer.drift.model import flow, inference
+from veneer.drift.model.scopes import (
+    bindings,
+    for_typing_only,
+    instance_writes,
+    is_bare_annotation,
+    rebound_elsewhere,
+)
+from veneer.drift.model.syntax import (
+    Def,
+    Source,
+    class_of,
+    imported_module,
+    in_vllm,
+    is_upstream,
+    name_of,
+    parent,
+    positional_parameters,
+    qualified,
+    string,
+)
+from veneer.drift.model.values import Class, Foreign, Member, Module, Owner, Super, Value, Values, owners
+from veneer.drift.model.world import World, remembered
+
+ABSENT = Member(found=False)
+UNDECLARED = Member(found=True)
+
+_PLAIN_BASES = {"ABC", "Generic", "Protocol", "object"}
+_TORCH_MODULE = """forward training to eval train modules named_modules children named_children parameters
+    named_parameters buffers named_buffers state_dict load_state_dict apply extra_repr register_buffer
+    register_parameter register_forward_hook register_forward_pre_hook get_submodule compile"""
+_FOREIGN_MEMBERS = {
+    "Module": _TORCH_MODULE.split(),
+    "BaseModel": ["model_config", "model_dump", "model_dump_json", "model_extra", "model_fields", "model_post_init"],
+    "NamedTuple": ["_asdict", "_fields", "_make", "_replace", "count", "index"],
+    "TypedDict": dir(dict),
+    "Struct": [],
+    **{name: ["name", "value"] for name in ("Enum", "IntEnum", "StrEnum", "Flag", "IntFlag")},
+}
+
+
+@remembered(on_cycle=ABSENT)
+def member(world: World, owner: Owner, name: str) -> Member:
+    if isinstance(owner, Module):
+        return _module_member(world, owner.name, name)
+    classes = lineage(world, owner.node)
+    return class_member(world, classes[1:] if isinstance(owner, Super) else classes, name)
+
+
+def any_member(world: World, values: Values, name: str) -> Member | None:
+    """The member of the first alternative that has it; None if no alternative is a module or a class of ours."""
+    results = [member(world, owner, name) for owner in owners(values)]
+    return next((result for result in results if result.found), results[0] if results else None)
+
+
+def _module_member(world: World, module: str, name: str) -> Member:
+    source = world.source(module)
+    if source is None:
+        return Member(found=module in world.release.unreadable or world.has_module(f"{module}.{name}"))
+    names = bindings(source.tree)
+    declared = (*flow.reaching(world, source.tree, name, None), *rebound_elsewhere(source.tree).get(name, ()))
+    real = tuple(node for node in declared if not for_typing_only(node) and not is_bare_annotation(node))
+    if real:
+        return Member(True, declared)
+    if world.has_module(f"{module}.{name}") or name in ("__file__", "__name__", "__doc__", "__path__", "__dict__"):
+        return UNDECLARED
+    for star in names.get("*", ()):
+        statement = parent(star)
+        if isinstance(statement, ast.ImportFrom):
+            origin = imported_module(statement)
+            if (result := member(world, Module(origin), name)).found:
+                return result
+    if "__getattr__" in names:
+        if _is_served_lazily(source, name, declared):
+            return Member(True, declared)
+        return _forwarded(world, names["__getattr__"][-1], name)
+    return Member(False, open="*" in names or "globals" in source.mentions)
+
+
+def _is_served_lazily(source: Source, name: str, declared: tuple[ast.AST, ...]) -> bool:
+    spelled = any(string(node) for node in source.mentions.get(name, ()))
+    return spelled or any(isinstance(node, ast.alias) for node in declared)
+
+
+def _forwarded(world: World, hook: ast.AST, name: str) -> Member:
+    """What a `__getattr__` serves: names that it spells, and members of the objects that it passes the name to."""
+    if isinstance(hook, Def) and (parameters := positional_parameters(hook)):
+        for node in ast.walk(hook):
+            if string(node) == name:
+                return UNDECLARED
+            match node:
+                case ast.Call(ast.Name("getattr"), [target, ast.Name(asked), *_]) if asked == parameters[-1].arg:
+                    result = any_member(world, inference.infer(world, target), name)
+                    if result and result.found:
+                        return result
+    return Member(False, open=True)
+
+
+def class_member(world: World, classes: tuple[ast.ClassDef, ...], name: str) -> Member:
+    declared = next((found for cls in classes if (found := flow.reaching(world, cls, name, None))), ())
+    written = [node for cls in classes for node in instance_writes(cls).get(name, ())]
+    if declared or written:
+        return Member(True, (*declared, *written))
+    foreign = {base for cls in classes for base in foreign_bases(world, cls)}
+    if hasattr(object, name) or any(name in _members_of_foreign(base) for base in foreign):
+        return UNDECLARED
+    hook = next((own[-1] for cls in classes if (own := bindings(cls).get("__getattr__"))), None)
+    return _forwarded(world, hook, name) if hook else Member(False, open=bool(foreign - _PLAIN_BASES))
+
+
+def _members_of_foreign(base: str) -> list[str]:
+    return _FOREIGN_MEMBERS.get(base) or (dir(getattr(builtins, base)) if hasattr(builtins, base) else [])
+
+
+def _bases(world: World, cls: ast.ClassDef) -> Iterator[tuple[ast.expr, Value | None]]:
+    for base in cls.bases:
+        values = inference.infer(world, base.value if isinstance(base, ast.Subscript) else base)
+        yield base, next((v for v in values if isinstance(v, Class)), values[0] if values else None)
+
+
+@remembered(on_cycle=frozenset())
+def foreign_bases(world: World, cls: ast.ClassDef) -> frozenset[str]:
+    """The last names of the direct bases whose source is not at hand."""
+    return frozenset(
+        (value.name.rpartition(".")[2] if isinstance(value, Foreign) else "") or name_of(base)
+        for base, value in _bases(world, cls)
+        if not isinstance(value, Class)
+    )
+
+
+def all_foreign_bases(world: World, cls: ast.ClassDef) -> set[str]:
+    return {base for ancestor in lineage(world, cls) for base in foreign_bases(world, ancestor)}
+
+
+def unknown_bases(world: World, cls: ast.ClassDef) -> set[str]:
+    """Bases that may supply any member."""
+    return all_foreign_bases(world, cls) - _PLAIN_BASES - _FOREIGN_MEMBERS.keys() - set(dir(builtins))
+
+
+@remembered(on_cycle=())
+def lineage(world: World, cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
+    """The class and its known ancestors, each before its own bases."""
+    chain = [a for _, base in _bases(world, cls) if isinstance(base, Class) for a in lineage(world, base.node)]
+    return (cls, *reversed(dict.fromkeys(ancestor for ancestor in reversed(chain) if ancestor is not cls)))
+
+
+def is_tied(world: World, value: Value) -> bool:
+    """Whether upstream has a say in what members the value has."""
+    if isinstance(value, Module):
+        return in_vllm(value.name)
+    return isinstance(value, Owner) and any(map(is_upstream, lineage(world, value.node)))
+
+
+def resolve(world: World, path: str) -> Values | None:
+    """What a dotted or `module:attribute` path names, or None if a part of it is absent."""
+    module, attributes = split_path(world, path)
+    if not world.has_module(module):
+        return None
+    values: Values = (Module(module),)
+    for name in attributes:
+        result = any_member(world, values, name)
+        if result and not result.found:
+            return None
+        values = inference.attribute(world, values, name)
+    return values
+
+
+def split_path(world: World, path: str) -> tuple[str, list[str]]:
+    if ":" in path:
+        module, _, rest = path.partition(":")
+        return module, rest.split(".")
+    parts = path.split(".")
+    length = next((n for n in range(len(parts), 0, -1) if world.has_module(".".join(parts[:n]))), 1)
+    return ".".join(parts[:length]), parts[length:]
+
+
+def symbol(world: World, owner: Owner, name: str, found: Member) -> str:
+    """The dotted name of a member, under the upstream class that defines it."""
+    if isinstance(owner, Module):
+        return f"{owner.name}.{name}"
+    holders = [*filter(None, map(class_of, found.definitions)), *lineage(world, owner.node)]
+    return f"{qualified(next(filter(is_upstream, holders), owner.node))}.{name}"
+
+
+def through_imports(world: World, definitions: tuple[ast.AST, ...]) -> tuple[ast.AST, ...]:
+    seen = set()
+    while definitions and isinstance(alias := definitions[-1], ast.alias) and alias not in seen:
+        seen.add(alias)
+        module, name = flow.imported(alias)
+        definitions = member(world, Module(module), name).definitions if name else ()
+    return definitions

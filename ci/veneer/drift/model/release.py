@@ -1,0 +1,76 @@
+"""The sources and the metadata of one vLLM release, parsed on demand."""
+
+import os
+import re
+from collections.abc import Iterator
+from email.message import Message
+from email.parser import BytesHeaderParser
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from veneer.drift.model.syntax import Source, parse
+from veneer.drift.model.words import WordIndex
+from veneer.errors import VeneerError
+
+
+class Release:
+    def __init__(self, root: Path) -> None:
+        if not (root / "vllm" / "__init__.py").is_file():
+            raise VeneerError(f"{root} holds no vLLM sources.", "Name the folder that contains vllm/__init__.py.")
+        self.root = root.resolve()
+        self.files: dict[str, Path] = {}
+        self.packages: set[str] = set()
+        for folder, _, names in os.walk(self.root / "vllm"):
+            package = ".".join(Path(folder).relative_to(self.root).parts)
+            for name in names:
+                if name.endswith(".py"):
+                    self.packages.add(package)
+                    self.files[f"{package}.{name[:-3]}".removesuffix(".__init__")] = Path(folder, name)
+        for package in list(self.packages):
+            while package := package.rpartition(".")[0]:
+                self.packages.add(package)
+        self.unreadable: set[str] = set()
+        self._sources: dict[str, Source | None] = {}
+
+    @cached_property
+    def metadata(self) -> Message | None:
+        found = sorted([*self.root.glob("vllm-*.dist-info/METADATA"), *self.root.glob("vllm.egg-info/PKG-INFO")])
+        return BytesHeaderParser().parsebytes(found[0].read_bytes()) if found else None
+
+    @cached_property
+    def version(self) -> Version | None:
+        stamp = re.search(r"^__version__ = .*?['\"](.+)['\"]", self.text("vllm._version"), re.MULTILINE)
+        try:
+            return Version(self.metadata["Version"] or "" if self.metadata else stamp[1] if stamp else "")
+        except InvalidVersion:
+            return None
+
+    @property
+    def label(self) -> str:
+        return str(self.version or self.root)
+
+    @cached_property
+    def words(self) -> WordIndex:
+        return WordIndex(self.files)
+
+    def has_module(self, name: str) -> bool:
+        return name in self.files or name in self.packages
+
+    def text(self, module: str) -> str:
+        return self.files[module].read_text("utf-8", errors="replace") if module in self.files else ""
+
+    def source(self, module: str) -> Source | None:
+        if module not in self._sources and module in self.files:
+            try:
+                self._sources[module] = parse(self.files[module], module, upstream=True)
+            except (SyntaxError, ValueError):
+                self._sources[module] = None
+                self.unreadable.add(module)
+        return self._sources.get(module)
+
+    def search(self, words: str, pattern: str) -> Iterator[str]:
+        """The modules that hold all of `words` and match `pattern`."""
+        expression = re.compile(pattern, re.MULTILINE)
+        return (module for module in self.words.modules_with(words) if expression.search(self.text(module)))

@@ -1,0 +1,216 @@
+"""Parsed files whose nodes know their parents, and questions that syntax alone answers."""
+
+import ast
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, cast
+
+Def = ast.FunctionDef | ast.AsyncFunctionDef
+Callee = Def | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Scope = ast.Module | ast.ClassDef | Callee | Comprehension
+
+Node = TypeVar("Node", bound=ast.AST)
+Result = TypeVar("Result")
+
+# The parser hands out one object for all occurrences of these, so they have no single parent.
+_SHARED = (ast.expr_context, ast.operator, ast.boolop, ast.cmpop, ast.unaryop)
+
+
+@dataclass(eq=False)
+class Source:
+    path: Path
+    name: str
+    upstream: bool
+    tree: ast.Module
+    nodes: list[ast.AST]
+
+    @property
+    def package(self) -> str:
+        return self.name if self.path.stem == "__init__" else self.name.rpartition(".")[0]
+
+    def all(self, kind: type[Node]) -> list[Node]:
+        return [node for node in self.nodes if isinstance(node, kind)]
+
+    @functools.cached_property
+    def mentions(self) -> dict[str, list[ast.AST]]:
+        """The names, attributes, imports and string constants of the file, by their text."""
+        found: dict[str, list[ast.AST]] = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Name | ast.Attribute | ast.alias | ast.Constant):
+                found.setdefault(string(node) or name_of(node), []).append(node)
+        return found
+
+
+def parse(path: Path, name: str, *, upstream: bool) -> Source:
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(path.read_bytes(), str(path))
+    source = Source(path, name, upstream, tree, adopt(tree))
+    vars(tree)["source"] = source
+    return source
+
+
+def adopt(root: ast.AST) -> list[ast.AST]:
+    """Tell each node under `root` its parent, and list them all."""
+    nodes = [root]
+    for node in nodes:
+        for field in node._fields:
+            value = getattr(node, field, None)
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.AST) and not isinstance(child, _SHARED):
+                    child.parent = node  # type: ignore[attr-defined]
+                    nodes.append(child)
+    return nodes
+
+
+def kept_on_node(compute: Callable[[Node], Result]) -> Callable[[Node], Result]:
+    """Cache a result for as long as its tree lives."""
+    key = f"kept_{compute.__name__}"
+
+    @functools.wraps(compute)
+    def cached(node: Node) -> Result:
+        if not hasattr(node, key):
+            setattr(node, key, compute(node))
+        return cast(Result, getattr(node, key))
+
+    return cached
+
+
+def parent(node: ast.AST) -> ast.AST | None:
+    return getattr(node, "parent", None)
+
+
+def ancestors(node: ast.AST) -> Iterator[ast.AST]:
+    above = parent(node)
+    while above is not None:
+        yield above
+        above = parent(above)
+
+
+def source_of(node: ast.AST) -> Source:
+    while (above := parent(node)) is not None:
+        node = above
+    return cast(Source, vars(node)["source"])
+
+
+def is_upstream(node: ast.AST) -> bool:
+    return source_of(node).upstream
+
+
+def statement_of(node: ast.AST) -> ast.AST:
+    return next((n for n in (node, *ancestors(node)) if isinstance(n, ast.stmt)), node)
+
+
+def function_of(node: ast.AST) -> Def | None:
+    return next((n for n in ancestors(node) if isinstance(n, Def)), None)
+
+
+def class_of(node: ast.AST) -> ast.ClassDef | None:
+    return next((n for n in ancestors(node) if isinstance(n, ast.ClassDef)), None)
+
+
+def call_of(node: ast.AST) -> ast.Call | None:
+    """The call whose callee is `node`."""
+    above = parent(node)
+    return above if isinstance(above, ast.Call) and above.func is node else None
+
+
+def line_of(node: ast.AST) -> int:
+    return getattr(node, "lineno", 1)
+
+
+def string(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def name_of(node: ast.AST | None) -> str:
+    """The last name that a node spells: `c` for `a.b.c`, `a.c()`, `c[0]` and `def c()`."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.alias(name=name):
+            return name
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.Call(func=inner) | ast.Subscript(value=inner):
+            return name_of(inner)
+    return ""
+
+
+def qualified(node: ast.AST) -> str:
+    """The dotted name of a definition; a write to `self.x` is named as a member of its class."""
+    holders = ast.ClassDef if isinstance(node, ast.Attribute) else ast.ClassDef | Def
+    outer = [name_of(n) for n in ancestors(node) if isinstance(n, holders)]
+    return ".".join([source_of(node).name, *reversed(outer), name_of(node) or "<lambda>"])
+
+
+def place(node: ast.AST) -> str:
+    source = source_of(node)
+    depth = source.name.count(".") + (2 if source.path.stem == "__init__" else 1)
+    return f"{'/'.join(source.path.parts[-depth:])}:{line_of(node)}"
+
+
+def decorators(node: ast.AST) -> set[str]:
+    return {name_of(decorator) for decorator in getattr(node, "decorator_list", ())}
+
+
+def is_property(node: ast.AST) -> bool:
+    return any(name.endswith("property") or name in ("setter", "deleter") for name in decorators(node))
+
+
+def keyword(call: ast.Call | ast.ClassDef, name: str) -> ast.expr | None:
+    return next((given.value for given in call.keywords if given.arg == name), None)
+
+
+def positional_parameters(function: Callee) -> list[ast.arg]:
+    return [*function.args.posonlyargs, *function.args.args]
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """The nodes under `scope`, without the insides of the functions and classes that it defines."""
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, Callee | ast.ClassDef):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+@kept_on_node
+def returned(function: Callee) -> list[ast.expr]:
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return [node.value for node in own_nodes(function) if isinstance(node, ast.Return) and node.value]
+
+
+@kept_on_node
+def is_generator(function: Callee) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+
+
+def effective_body(function: Def) -> list[ast.stmt]:
+    """The statements that do something: not the docstring, `pass` or `...`."""
+    return [
+        statement
+        for statement in function.body
+        if not isinstance(statement, ast.Pass)
+        and not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+    ]
+
+
+def only_raises(function: Def) -> bool:
+    body = effective_body(function)
+    return len(body) == 1 and isinstance(body[0], ast.Raise) and name_of(body[0].exc) == "NotImplementedError"
+
+
+def imported_module(statement: ast.ImportFrom) -> str:
+    if not statement.level:
+        return statement.module or ""
+    package = source_of(statement).package.split(".")
+    base = package[: max(0, len(package) - statement.level + 1)]
+    return ".".join(filter(None, [*base, statement.module]))
+
+
+def in_vllm(name: str) -> bool:
+    return name.partition(".")[0] == "vllm"

@@ -1,0 +1,190 @@
+"""How upstream itself uses a function: the calls that would reach a replacement, and whether any use is left."""
+
+import ast
+import operator
+import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Literal
+
+from veneer.drift.model import flow, hooks, inference, members, signatures
+from veneer.drift.model.binding import Arguments
+from veneer.drift.model.hooks import Hook
+from veneer.drift.model.scopes import for_typing_only, is_written, scope_of
+from veneer.drift.model.syntax import Source, call_of, name_of, parent, source_of, string
+from veneer.drift.model.values import Class, Foreign, Function, Instance, Module, Super, Value, Values
+from veneer.drift.model.world import World, remembered
+
+Reach = Literal["surely", "maybe", "never"]
+
+_MOST_FILES = 24
+_CALLED_IMPLICITLY = {"__init__", "__call__", "forward"}
+
+
+def nearest(world: World, modules: Iterable[str], hook: Hook) -> Iterator[Source]:
+    """The likeliest users first: those that name the owner, then its neighbours."""
+    if isinstance(hook.owner, Module):
+        homes, naming = [hook.owner.name], set[str]()
+    else:
+        classes = hooks.upstream_lineage(world, hook.owner.node)
+        homes = [source_of(cls).name for cls in classes]
+        naming = {module for cls in classes[:1] for module in world.release.words.modules_with(cls.name)}
+
+    def distance(module: str) -> tuple[bool, bool, int]:
+        return module not in homes, module not in naming, -max(_shared_depth(module, home) for home in homes)
+
+    return filter(None, map(world.release.source, sorted(modules, key=distance)[:_MOST_FILES]))
+
+
+def _shared_depth(first: str, second: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(operator.eq, first.split("."), second.split("."))))
+
+
+@remembered(on_cycle=[])
+def _matching(world: World, word: str, pattern: str) -> list[str]:
+    return list(world.release.search(word, pattern))
+
+
+def calls(world: World, hook: Hook, keywords: frozenset[str]) -> Iterator[tuple[ast.Call, Arguments]]:
+    """Upstream's calls of the hook's target. `keywords` help to find those that do not spell its name."""
+    target = hooks.target_value(world, hook)
+    expected = signatures.of_value(world, target) if target else None
+    if target is None or expected is None:
+        return
+    implicit = hook.name in _CALLED_IMPLICITLY and not isinstance(hook.owner, Module)
+    spelled = name_of(parent(target.node)) if implicit else hook.name
+    modules = {source_of(target.node).name, *_matching(world, spelled, rf"{re.escape(spelled)}[(\[]")}
+    for word in keywords if implicit else ():
+        modules.update(_matching(world, word, rf"{word}="))
+    for source in nearest(world, modules, hook):
+        named = filter(None, map(call_of, source.mentions.get(hook.name, ())))
+        for call in source.all(ast.Call) if implicit else named:
+            telling = any(given.arg in keywords for given in call.keywords)
+            if implicit and not (telling or name_of(call) in (spelled, hook.name) or source is source_of(target.node)):
+                continue
+            values = inference.infer(world, call.func)
+            reach = _reach(world, hook, target, call.func, values)
+            if reach == "surely" or (reach == "maybe" and (telling or (not implicit and "_" in hook.name))):
+                arguments = signatures.arguments_of(world, call)
+                if isinstance(target, Function) and target.bound and _is_unbound(values):
+                    arguments = Arguments(
+                        arguments.placed[1:], arguments.named, arguments.more_places, arguments.more_names
+                    )
+                if not expected.bind(arguments):
+                    yield call, arguments
+
+
+def _is_unbound(values: Values) -> bool:
+    return any(isinstance(value, Function) and not value.bound for value in values)
+
+
+def _reach(world: World, hook: Hook, target: Function | Class, use: ast.AST, values: Values) -> Reach:
+    if isinstance(use, ast.Attribute) and hook.style == "override":
+        receivers = inference.infer(world, use.value)
+        explicit = isinstance(target, Function) and target.bound and _is_unbound(values)
+        if explicit or any(isinstance(v, Super) or (isinstance(v, Class) and v.exact) for v in receivers):
+            return "never"
+    known = [value for value in values if value != Foreign()]
+    reaches = {_value_reach(world, hook, target, value) for value in known} or {"maybe"}
+    return "surely" if "surely" in reaches else "maybe" if "maybe" in reaches else "never"
+
+
+def _value_reach(world: World, hook: Hook, target: Function | Class, value: Value) -> Reach:
+    if isinstance(value, Function | Class) and value.node is target.node and hook.style != "override":
+        return "surely"
+    if isinstance(hook.owner, Module):
+        return "never"
+    if isinstance(value, Function) and name_of(value.node) == hook.name:
+        cls = value.owner
+    elif (isinstance(value, Class) and hook.name == "__init__" and (hook.style != "override" or not value.exact)) or (
+        isinstance(value, Instance) and hook.name in ("forward", "__call__")
+    ):
+        cls = value.node
+    else:
+        return "maybe" if isinstance(value, Foreign) and value.name.startswith("torch.nn.Module") else "never"
+    if cls is None:
+        return "never"
+    if cls in members.lineage(world, hook.owner.node):
+        return "never" if isinstance(value, Class) and value.exact and cls is not hook.owner.node else "surely"
+    if hook.style != "override" and members.member(world, Instance(cls), hook.name).definitions[:1] == (target.node,):
+        return "surely"
+    return "maybe" if "Protocol" in members.foreign_bases(world, cls) else "never"
+
+
+def member_uses(world: World, hook: Hook) -> Iterator[ast.AST]:
+    """Upstream's reads of a class member that may reach the hook's owner."""
+    assert not isinstance(hook.owner, Module)
+    family = members.lineage(world, hook.owner.node)
+    for source in nearest(world, _member_users(world, hook.name), hook):
+        for node in source.mentions.get(hook.name, ()):
+            if string(node):
+                yield node
+            elif isinstance(node, ast.Attribute) and not is_written(node):
+                receivers = [v for v in inference.infer(world, node.value) if isinstance(v, Class | Instance | Super)]
+                if not receivers or any(_may_be(world, receiver, family, hook) for receiver in receivers):
+                    yield node
+
+
+def _member_users(world: World, name: str) -> list[str]:
+    return _matching(world, name, rf"""[."']{re.escape(name)}\b""")
+
+
+def _may_be(world: World, receiver: Class | Instance | Super, family: tuple[ast.ClassDef, ...], hook: Hook) -> bool:
+    if isinstance(receiver, Super) and hook.style == "override":
+        return False
+    if hook.style != "override" and family[0] in members.lineage(world, receiver.node):
+        return True
+    lacks_it = not members.member(world, Instance(receiver.node), hook.name).found
+    return receiver.node in family or lacks_it or "Protocol" in members.foreign_bases(world, receiver.node)
+
+
+def is_member_used(world: World, hook: Hook) -> bool:
+    return len(_member_users(world, hook.name)) > _MOST_FILES or any(member_uses(world, hook))
+
+
+def global_uses(world: World, module: str, name: str) -> set[str]:
+    """How upstream reads a module's name: `late` sees a patch at once, `early` has copied it by an import."""
+    found = set()
+    home = world.release.source(module)
+    for node in home.mentions.get(name, ()) if home else ():
+        if isinstance(node, ast.Name) and not is_written(node):
+            return {"late"}
+    users = [user for user in world.release.words.modules_with(name) if user != module]
+    last = module.rpartition(".")[2]
+    users = [user for user in users if last in user or last in world.release.text(user)]
+    for source in filter(None, map(world.release.source, users[:_MOST_FILES])):
+        for node in source.mentions.get(name, ()):
+            if isinstance(node, ast.alias) and flow.imported(node)[0] == module and not for_typing_only(node):
+                found.add("early" if scope_of(node) is source.tree else "late")
+            elif string(node) or (
+                isinstance(node, ast.Attribute) and Module(module) in inference.infer(world, node.value)
+            ):
+                found.add("late")
+    return found | ({"late"} if len(users) > _MOST_FILES else set())
+
+
+def taken_from(world: World, module: str) -> dict[str, ast.AST]:
+    """The names that the rest of upstream takes from a module, each with one place that does."""
+    found: dict[str, ast.AST] = {}
+    package, _, last = module.rpartition(".")
+    words = world.release.words
+    users = [
+        user
+        for user in words.modules_with(last)
+        if user != module
+        and (
+            user.startswith(package)
+            or re.search(rf"{re.escape(module)}\b|from {package} import", world.release.text(user))
+        )
+    ]
+    for source in filter(None, map(world.release.source, users)):
+        for alias in source.all(ast.alias):
+            origin, name = flow.imported(alias)
+            if origin == module and name and not for_typing_only(alias):
+                found.setdefault(name, alias)
+            elif module in (origin, f"{origin}.{name}"):
+                for use in source.mentions.get(alias.asname or last, ()):
+                    above = parent(use)
+                    if isinstance(above, ast.Attribute) and Module(module) in inference.infer(world, use):
+                        found.setdefault(above.attr, above)
+    return found

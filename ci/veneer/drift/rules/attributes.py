@@ -1,0 +1,261 @@
+"""Attributes that are gone, that changed their kind, or that can no longer be set."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import conditions, fields, inference, members, moves
+from veneer.drift.model.deduction import settled
+from veneer.drift.model.scopes import bindings, catcher, guards, is_written
+from veneer.drift.model.syntax import (
+    Def,
+    call_of,
+    decorators,
+    function_of,
+    is_property,
+    is_upstream,
+    name_of,
+    parent,
+    qualified,
+    statement_of,
+    string,
+)
+from veneer.drift.model.values import (
+    Class,
+    Collection,
+    Foreign,
+    Instance,
+    Member,
+    Module,
+    Owner,
+    Unsettled,
+    Values,
+    owners,
+)
+from veneer.drift.model.world import World
+
+ATTRIBUTE_ERROR = frozenset({"AttributeError"})
+
+
+@dataclass(frozen=True)
+class Loss:
+    symbol: str
+    owner: str
+    successor: str | None
+    in_module: bool
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for node, receiver, name in _accesses(change):
+        values = settled(change.after, receiver)
+        if any(members.is_tied(change.after, value) for value in values):
+            change.coverage.known_attributes += 1
+            yield from _known(change, node, receiver, name)
+        elif values in ((), (Unsettled(),)):
+            change.coverage.unknown_attributes += 1
+            yield from unknown_receiver(change, node, receiver, name)
+        elif isinstance(values[0], Foreign) and values[0].name.rpartition(".")[0] == "torch.ops":
+            yield from _operator(change, node, f"{values[0].name}.{name}", name)
+
+
+def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
+    for node in change.nodes(ast.Attribute):
+        yield node, node.value, node.attr
+    for call in change.nodes(ast.Call):
+        if is_probe(call):
+            continue
+        # Besides getattr and setattr, any helper that is given an object and the name of one of its members.
+        for receiver, asked in zip(call.args[:2], call.args[1:3], strict=False):
+            is_builtin = name_of(call) in ("getattr", "setattr", "delattr", "object") and receiver is call.args[0]
+            if is_builtin or (string(asked) and _is_upstream_holder(inference.infer(change.after, receiver))):
+                yield from ((call, receiver, name) for name in conditions.strings(change.after, asked))
+    for pattern in change.nodes(ast.MatchClass):
+        yield from ((pattern, pattern.cls, name) for name in pattern.kwd_attrs)
+
+
+def is_probe(call: ast.Call) -> bool:
+    return (name_of(call), len(call.args)) in (("hasattr", 2), ("getattr", 3)) and isinstance(call.func, ast.Name)
+
+
+def _is_upstream_holder(values: Values) -> bool:
+    return any(isinstance(value, Module) or (isinstance(value, Class) and is_upstream(value.node)) for value in values)
+
+
+def loss(change: Change, receiver: ast.AST, name: str, *, is_new_code: bool = False) -> Loss | None:
+    """What the receiver has lost, if it had `name` and no longer does."""
+    before, after = change.before, change.after
+    old_values, new_values = settled(before, receiver), settled(after, receiver)
+    now = members.any_member(after, new_values, name)
+    if now is None or now.found or any(isinstance(value, Collection) for value in new_values):
+        return None
+    new = next((owner for owner in owners(new_values) if members.is_tied(after, owner)), None)
+    old = next((owner for owner in owners(old_values) if members.member(before, owner, name).found), None)
+    if new is None:
+        return None
+    if old is None:
+        was_container = any(isinstance(value, Collection) for value in old_values) and hasattr(dict, name) | hasattr(
+            list, name
+        )
+        if now.open or not (was_container or (is_new_code and not _is_set_by_overlay(change, name))):
+            return None
+        return Loss(members.symbol(after, new, name, now), _short(new), None, isinstance(new, Module))
+    if _may_come_from_elsewhere(change, old, new, name):
+        return None
+    symbol = members.symbol(before, old, name, members.member(before, old, name))
+    return Loss(symbol, _short(new), moves.successor(before, old, after, new, name), isinstance(new, Module))
+
+
+def _may_come_from_elsewhere(change: Change, old: Owner, new: Owner, name: str) -> bool:
+    if isinstance(old, Module) or isinstance(new, Module):
+        return False
+    if members.unknown_bases(change.after, new.node) - members.unknown_bases(change.before, old.node):
+        return True
+    # An annotation may have been widened to a base class or a protocol, while the value is what it was.
+    same = [value for value in members.resolve(change.after, qualified(old.node)) or () if isinstance(value, Class)]
+    return any(
+        members.member(change.after, value, name).found
+        and (
+            new.node in members.lineage(change.after, value.node)
+            or "Protocol" in members.foreign_bases(change.after, new.node)
+        )
+        for value in same
+    )
+
+
+def _short(owner: Owner) -> str:
+    return owner.name if isinstance(owner, Module) else owner.node.name
+
+
+def _is_set_by_overlay(change: Change, name: str) -> bool:
+    return any(isinstance(node, ast.Attribute) and is_written(node) for node in change.overlay.mentions.get(name, ()))
+
+
+def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iterator[Finding]:
+    now = members.any_member(change.after, settled(change.after, receiver), name)
+    writes = (isinstance(node, ast.Attribute) and is_written(node)) or name_of(node) == "setattr"
+    if now and now.found:
+        was = members.any_member(change.before, settled(change.before, receiver), name)
+        if was and was.definitions and isinstance(node, ast.Attribute):
+            yield from (_write if writes else _kind)(change, node, was, now)
+        return
+    if not change.runs(node) or catcher(node, ATTRIBUTE_ERROR) or _is_probed(node, name):
+        return
+    if gone := loss(change, receiver, name, is_new_code=not writes and not change.ran(node)):
+        effect = ", so setting it has no effect" if writes else ""
+        message = f"{gone.owner} has no {name} in {change.release}{effect}."
+        kind = "symbol-removed" if gone.in_module and not name.isupper() else "attribute-removed"
+        yield change.finding(
+            node, gone.symbol, kind, message, before="present", after="absent", moved_to=gone.successor
+        )
+
+
+def _is_probed(node: ast.AST, name: str) -> bool:
+    tests = (part for guard in guards(node) if isinstance(guard.test, ast.expr) for part in ast.walk(guard.test))
+    return any(isinstance(test, ast.Call) and is_probe(test) and string(test.args[1]) == name for test in tests)
+
+
+def _is_method(member: Member) -> bool | None:
+    first = next(iter(member.definitions), None)
+    if not isinstance(first, Def):
+        return None
+    return not is_property(first)
+
+
+def _kind(change: Change, node: ast.Attribute, was: Member, now: Member) -> Iterator[Finding]:
+    if not now.definitions or not is_upstream(now.definitions[0]) or _is_method(was) == _is_method(now):
+        return
+    values = inference.infer(change.after, node)
+    if call_of(node) and _is_method(was):
+        is_plain = bool(values) and all(
+            isinstance(value, Collection) or _is_data(change.after, value) for value in values
+        )
+        kinds = ("a method", "a value") if is_plain or (_is_method(now) is False and not values) else None
+    else:
+        was_data = _is_method(was) is False or any(
+            _is_data(change.before, v) for v in inference.infer(change.before, node)
+        )
+        kinds = ("a value", "a method") if _is_method(now) and was_data and not call_of(node) else None
+    if kinds and change.runs(node) and change.ran(node) and "callable" not in _tests_nearby(node):
+        message = f"{node.attr} was {kinds[0]} and is {kinds[1]} in {change.release}."
+        yield change.finding(
+            node, qualified(was.definitions[0]), "kind-changed", message, before=kinds[0], after=kinds[1]
+        )
+
+
+def _tests_nearby(node: ast.AST) -> set[str]:
+    return {name_of(part) for part in ast.walk(function_of(node) or statement_of(node)) if isinstance(part, ast.Call)}
+
+
+def _is_data(world: World, value: object) -> bool:
+    if isinstance(value, Instance):
+        return not inference.call_targets(world, value)
+    return isinstance(value, Collection) or (
+        isinstance(value, Foreign) and value.name.startswith(("builtins.", "torch.T"))
+    )
+
+
+def _write(change: Change, node: ast.Attribute, was: Member, now: Member) -> Iterator[Finding]:
+    def obstacle(world: World, member: Member) -> str | None:
+        instances = [value for value in settled(world, node.value) if isinstance(value, Instance)]
+        first = next(iter(member.definitions), None)
+        if instances and isinstance(first, Def) and is_upstream(first) and "property" in decorators(first):
+            rivals = bindings(parent(first) or first).get(node.attr, ())
+            return None if any("setter" in decorators(rival) for rival in rivals) else "a property without a setter"
+        return "a field of a frozen class" if instances and fields.is_frozen(world, instances[0].node) else None
+
+    if (reason := obstacle(change.after, now)) and not obstacle(change.before, was) and change.runs(node):
+        symbol = qualified(next(filter(is_upstream, was.definitions + now.definitions), node))
+        message = f"{node.attr} is {reason} in {change.release}, so it cannot be set."
+        yield change.finding(node, symbol, "attribute-read-only", message, before="writable", after=reason)
+    elif name_of(node.value) == "self" and not any(map(is_upstream, now.definitions)):
+        yield from _unread_setting(change, node, was)
+
+
+def _unread_setting(change: Change, node: ast.Attribute, was: Member) -> Iterator[Finding]:
+    """A subclass sets what only its base read, and the base no longer knows the name."""
+    theirs = [definition for definition in was.definitions if is_upstream(definition)]
+    mentions = change.overlay.mentions[node.attr]
+    method = function_of(node)
+    if not theirs or method is None or not all(isinstance(m, ast.Attribute) and is_written(m) for m in mentions):
+        return
+    extends = any(name_of(part) == "super" for part in ast.walk(method))
+    if (extends or method.name != "__init__") and change.runs(node) and _is_read(change.before, node.attr):
+        if not _is_read(change.after, node.attr):
+            message = f"Nothing in {change.release} reads {node.attr} any more, so setting it has no effect."
+            yield change.finding(
+                node, qualified(theirs[0]), "attribute-removed", message, before="read", after="absent"
+            )
+
+
+def _is_read(world: World, name: str) -> bool:
+    return any(world.release.search(name, rf"""[."']{re.escape(name)}\b(?!\s*(?::.*)?=[^=])"""))
+
+
+def unknown_receiver(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iterator[Finding]:
+    """A name that has left upstream altogether. It counts only if the receiver is named after the class that had it."""
+    if change.after.release.words.modules_with(name) or settled(change.before, receiver):
+        return
+    holders = sorted(moves.holders(change.before, name))
+    if not holders or _is_set_by_overlay(change, name) or not change.runs(node) or _is_probed(node, name):
+        return
+    spelled = name_of(receiver).replace("_", "").lower()
+    namesakes = [holder for holder in holders if len(spelled) > 3 and holder.lower().endswith(spelled)]
+    if namesakes and not catcher(node, ATTRIBUTE_ERROR):
+        message = f"Nothing in {change.release} has {name}, and {name_of(receiver)} looks like the class that did."
+        yield change.finding(
+            node, f"{namesakes[0]}.{name}", "attribute-removed", message, severity="review", after="absent"
+        )
+    else:
+        change.not_analysed(node, f"the type of {ast.unparse(receiver)} is unknown, and {holders[0]} has lost {name}")
+
+
+def _operator(change: Change, node: ast.AST, symbol: str, name: str) -> Iterator[Finding]:
+    pattern = rf"""["'](?:\w+::)?{name}["'(]|ops\.\w+\.{name}\b"""
+    had, has = (any(world.release.search(name, pattern)) for world in (change.before, change.after))
+    is_own = any(string(mention) for mention in change.overlay.mentions.get(name, ()))
+    if had and not has and not is_own and change.runs(node):
+        message = f"{change.release} neither registers nor calls the operator {name}."
+        yield change.finding(node, symbol, "symbol-removed", message, before="present", after="absent")

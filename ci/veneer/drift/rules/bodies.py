@@ -1,0 +1,93 @@
+"""For review: functions and files that the overlay replaces outright, and that upstream has since changed."""
+
+import ast
+import difflib
+import hashlib
+import textwrap
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import hooks
+from veneer.drift.model.syntax import Def, Source, decorators, effective_body, in_vllm, only_raises, place, source_of
+from veneer.image.documents import parse_toml
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for old, new in change.hook_pairs():
+        was = hooks.target_function(change.before, old) if old and new.function else None
+        now = hooks.target_function(change.after, new)
+        if old and was and now and not _is_placeholder(was) and not _is_placeholder(now):
+            if _meaning(was) != _meaning(now) and not hooks.delegates(change.after, new):
+                message = f"The {hooks.describe(new)} replaces a body that {change.release} changes."
+                symbol = hooks.symbol(change.before, old)
+                diff = _diff(change, _text(was), _text(now), place(was), place(now))
+                yield change.finding(
+                    new.site, symbol, "body-changed", message, severity="review", diff=diff, state=_meaning(now)
+                )
+    for source in change.overlay.sources:
+        if in_vllm(source.name) and source.name in change.before.release.files:
+            yield from _file(change, source)
+
+
+def _is_placeholder(function: Def) -> bool:
+    """A body that is there to be overridden."""
+    body = effective_body(function)
+    is_constant = len(body) == 1 and isinstance(body[0], ast.Return) and isinstance(body[0].value, ast.Constant | None)
+    return not body or is_constant or only_raises(function) or "abstractmethod" in decorators(function)
+
+
+def _meaning(function: Def) -> str:
+    """The body without what cannot change its effect: comments, docstrings, annotations and names of locals."""
+    tree = ast.parse("\n".join(map(ast.unparse, effective_body(function))))
+    local: dict[str, str] = {}
+    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id not in parameters:
+            local.setdefault(node.id, f"local{len(local)}")
+    return ast.unparse(ast.fix_missing_locations(_Plain(local).visit(tree)))
+
+
+class _Plain(ast.NodeTransformer):
+    def __init__(self, local: dict[str, str]) -> None:
+        self._local = local
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Name(self._local.get(node.id, node.id), node.ctx)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        return self.generic_visit(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
+
+
+def _text(function: Def) -> str:
+    lines = source_of(function).path.read_text("utf-8", errors="replace").split("\n")
+    return textwrap.dedent("\n".join(lines[function.lineno - 1 : function.end_lineno]))
+
+
+def _diff(change: Change, old: str, new: str, old_place: str, new_place: str) -> str:
+    labels = f"{change.before.release.label}/{old_place}", f"{change.after.release.label}/{new_place}"
+    return "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), *labels, lineterm=""))
+
+
+def _file(change: Change, source: Source) -> Iterator[Finding]:
+    before, after = change.before.release, change.after.release
+    if source.name not in after.files:
+        message = f"{change.release} has no module {source.name}, so this file replaces nothing."
+        yield change.finding(source.tree, source.name, "module-removed", message, before="present", after="absent")
+        return
+    name = after.files[source.name].relative_to(after.root).as_posix()
+    digest = f"sha256:{hashlib.sha256(after.files[source.name].read_bytes()).hexdigest()}"
+    if before.text(source.name) != after.text(source.name) and digest not in _accepted_originals(change, name):
+        diff = _diff(change, before.text(source.name), after.text(source.name), name, name)
+        message = f"This file replaces {name}, which {change.release} changes."
+        yield change.finding(
+            source.tree, source.name, "body-changed", message, severity="review", after=digest, diff=diff
+        )
+
+
+def _accepted_originals(change: Change, name: str) -> list[object]:
+    project = change.project / "pyproject.toml"
+    table: object = parse_toml(project.read_bytes(), str(project)) if project.is_file() else {}
+    for key in ("tool", "veneer", "replaces", name):
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, list) else [table]

@@ -1,0 +1,160 @@
+"""Calls and constructors that no longer bind, or that now bind differently."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import annotations, conditions, inference, likeness, members, signatures
+from veneer.drift.model.binding import Arguments, Parameter, Signature
+from veneer.drift.model.deduction import settled
+from veneer.drift.model.scopes import catcher
+from veneer.drift.model.syntax import Def, function_of, is_upstream, name_of, positional_parameters, qualified
+from veneer.drift.model.values import Class, Foreign, Instance
+from veneer.drift.model.world import World
+
+_FEW_PARAMETERS = 8
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for call in change.nodes(ast.Call):
+        new, arguments = _resolve(change.after, call)
+        if not new or not any(_is_tied(change.after, signature) for signature in new):
+            continue
+        old, old_arguments = _resolve(change.before, call)
+        problems = min((signature.bind(arguments) for signature in new), key=len)
+        if problems and change.runs(call) and not catcher(call, frozenset({"TypeError"})):
+            earlier = min((signature.bind(old_arguments) for signature in old), key=len, default=problems)
+            if fresh := [problem for problem in problems if problem not in earlier or not change.ran(call)]:
+                yield _finding(change, call, old, new, f"no longer binds in {change.release}: {'; '.join(fresh)}")
+        elif not problems and len(old) == len(new) == 1 and not old[0].bind(old_arguments):
+            for finding in _differences(change, call, old[0], new[0], arguments):
+                if change.runs(call) and change.ran(call):
+                    yield finding
+
+
+def _is_tied(world: World, signature: Signature) -> bool:
+    definition = signature.definition
+    inherits = isinstance(definition, ast.ClassDef) and members.is_tied(world, Class(definition))
+    return is_upstream(definition) or inherits or bool(signature.forwarded)
+
+
+def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
+    callees = settled(world, call.func)
+    partly = Foreign("functools.partial") in callees
+    updates = Foreign("dataclasses.replace") in callees or (
+        name_of(call) in ("replace", "_replace") and _copies(world, call)
+    )
+    if updates and (subject := call.args[0] if call.args else getattr(call.func, "value", None)):
+        callees = tuple(Class(value.node) for value in settled(world, subject) if isinstance(value, Instance))
+    elif partly and call.args:
+        callees = settled(world, call.args[0])
+    found = [signature for callee in callees if (signature := signatures.of_value(world, callee))]
+    if not found:
+        return [], Arguments()
+    arguments = signatures.arguments_of(world, call)
+    if partly or updates:
+        arguments = replace(arguments, placed=arguments.placed[1:], more_places=True, more_names=True)
+    if isinstance(call.func, ast.Subscript):  # a Triton launch also takes options, and its decorators supply arguments
+        options = {
+            name: value for name, value in arguments.named.items() if not name.startswith(("num_warps", "num_stages"))
+        }
+        tuned = any(len(getattr(signature.definition, "decorator_list", ())) > 1 for signature in found)
+        arguments = replace(arguments, named=options, more_names=arguments.more_names or tuned)
+    return found, arguments
+
+
+def _copies(world: World, call: ast.Call) -> bool:
+    """`record._replace(field=...)`, or a `replace(record, field=...)` of upstream's own."""
+    if name_of(call) == "_replace":
+        return not call.args
+    return isinstance(call.func, ast.Name) and len(call.args) == 1 and bool(call.keywords)
+
+
+def _finding(change: Change, call: ast.Call, old: list[Signature], new: list[Signature], problem: str) -> Finding:
+    definition = (old or new)[0].definition
+    world = change.before if old else change.after
+    if isinstance(definition, ast.ClassDef):
+        definition = next(filter(is_upstream, members.lineage(world, definition)), definition)
+    kind = "constructor-fields" if isinstance(new[0].definition, ast.ClassDef) else "call-signature"
+    message = f"The call of {name_of(call)} {problem}."
+    return change.finding(call, qualified(definition), kind, message, before=old[0] if old else "", after=new[0])
+
+
+def _differences(
+    change: Change, call: ast.Call, old: Signature, new: Signature, arguments: Arguments
+) -> Iterator[Finding]:
+    before, after = change.before, change.after
+    problems = []
+    pairs = [(old.keywords.get(name), new.keywords.get(name), value) for name, value in arguments.named.items()]
+    for at, value in enumerate(arguments.placed):
+        if (shift := likeness.shifted_place(before, old, after, new, at)) and name_of(value) != shift[1]:
+            if not _is_handed_on(call, value, at):
+                problems.append(f"argument {at + 1} was '{shift[0]}' and is now '{shift[1]}'")
+        elif at < min(len(old.places), len(new.places)) and not shift:
+            pairs.append((old.places[at], new.places[at], value))
+    for was, now, value in pairs:
+        if was and now:
+            problems += _refusals(change, was, now, value)
+        elif was and not any(after.release.search(was.name, rf"""["']{was.name}["']""")) and _drops_names(new):
+            problems.append(f"'{was.name}' now ends in **kwargs, and nothing reads it")
+    if problems:
+        yield _finding(change, call, [old], [new], f"binds differently in {change.release}: {'; '.join(problems)}")
+    elif defaults := _changed_defaults(old, new, arguments):
+        finding = _finding(change, call, [old], [new], f"relies on a default that {change.release} changes: {defaults}")
+        yield replace(finding, kind="default-changed", severity="review")
+
+
+def _drops_names(signature: Signature) -> bool:
+    function = signature.definition
+    rest = function.args.kwarg.arg if isinstance(function, Def) and function.args.kwarg else None
+    return rest is not None and not any(
+        isinstance(node, ast.keyword) and node.arg is None and name_of(node.value) == rest
+        for node in ast.walk(function)
+    )
+
+
+def _is_handed_on(call: ast.Call, value: ast.expr, at: int) -> bool:
+    """An override that passes its own parameter on in the same place is judged as an override."""
+    caller = function_of(call)
+    names = [parameter.arg for parameter in positional_parameters(caller)] if caller else []
+    return (
+        caller is not None and caller.name == name_of(call) != "__init__" and names[at + 1 : at + 2] == [name_of(value)]
+    )
+
+
+def _refusals(change: Change, was: Parameter, now: Parameter, value: ast.expr) -> Iterator[str]:
+    old_choices = annotations.choices(change.before, was.annotation)
+    new_choices = annotations.choices(change.after, now.annotation)
+    if old_choices and new_choices is not None:
+        for text in conditions.strings(change.after, value):
+            if text in old_choices - new_choices:
+                yield f"'{text}' is no longer a choice for '{now.name}'"
+    elif difference := likeness.changed_type(change.before, was, change.after, now):
+        given = inference.infer(change.after, value)
+        wanted = annotations.promised(change.after, now.annotation)
+        follows = given != inference.infer(change.before, value) or _is_own_parameter(value, now.name)
+        if likeness.are_unlike(change.after, given, change.after, wanted) or not (given or follows):
+            yield f"'{now.name}' is now {difference}"
+
+
+def _is_own_parameter(value: ast.expr, name: str) -> bool:
+    caller = function_of(value)
+    return caller is not None and name_of(value) == name and any(name_of(n) == "super" for n in ast.walk(caller))
+
+
+def _changed_defaults(old: Signature, new: Signature, arguments: Arguments) -> str:
+    if arguments.more_places or arguments.more_names or len(new.parameters) > _FEW_PARAMETERS:
+        return ""
+    passed = {*arguments.named, *(parameter.name for parameter in new.places[: len(arguments.placed)])}
+    earlier = {parameter.name: parameter.default for parameter in old.parameters}
+    return "; ".join(
+        f"'{parameter.name}' was {was.value!r} and is {now.value!r}"
+        for parameter in new.parameters
+        if parameter.name not in passed
+        and isinstance(was := earlier.get(parameter.name), ast.Constant)
+        and isinstance(now := parameter.default, ast.Constant)
+        and None not in (was.value, now.value)
+        and was.value != now.value
+    )

@@ -1,0 +1,115 @@
+"""`getattr` and `hasattr` guards that hide a removal, so that the overlay goes on without doing its job."""
+
+import ast
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import conditions, flow, inference, members
+from veneer.drift.model.deduction import settled
+from veneer.drift.model.scopes import catcher, guards, is_written
+from veneer.drift.model.syntax import ancestors, function_of, in_vllm, name_of, own_nodes, parent, source_of
+from veneer.drift.model.values import Class, Function
+from veneer.drift.model.world import World
+from veneer.drift.rules.attributes import ATTRIBUTE_ERROR, is_probe, loss, unknown_receiver
+
+_REPORTING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for node, receiver, names in _probes(change):
+        if not names:
+            if any(members.is_tied(change.after, value) for value in inference.infer(change.after, receiver)):
+                change.not_analysed(node, f"the name that is looked up on {ast.unparse(receiver)} is computed")
+        elif not settled(change.after, receiver):
+            if len(names) == 1 and isinstance(node, ast.Call) and not _has_fallback(change, node):
+                yield from unknown_receiver(change, node, receiver, names[0])
+        elif not any(_has(change.after, receiver, name) for name in names):
+            for name in names:
+                gone = loss(change, receiver, name)
+                if gone and change.runs(node) and change.ran(node) and not _has_fallback(change, node):
+                    message = f"{gone.owner} has no {name} in {change.release}, and this guard hides that."
+                    yield change.finding(
+                        node,
+                        gone.symbol,
+                        "getattr-default",
+                        message,
+                        before="present",
+                        after="absent",
+                        moved_to=gone.successor,
+                    )
+
+
+def _probes(change: Change) -> Iterator[tuple[ast.expr, ast.expr, list[str]]]:
+    for call in filter(is_probe, change.nodes(ast.Call)):
+        yield call, call.args[0], conditions.strings(change.after, call.args[1])
+    for node in change.nodes(ast.Attribute):
+        if catcher(node, ATTRIBUTE_ERROR):
+            yield node, node.value, [node.attr]
+
+
+def _has(world: World, receiver: ast.AST, name: str) -> bool:
+    found = members.any_member(world, settled(world, receiver), name)
+    return found is not None and found.found
+
+
+def is_reporting(node: ast.AST) -> bool:
+    """Whether the node is part of a log line or an error message."""
+    return any(
+        isinstance(part, ast.Raise)
+        or (isinstance(part, ast.Call) and name_of(part).removesuffix("_once") in _REPORTING)
+        or (isinstance(holder := parent(part), ast.Assert) and part is holder.msg)
+        for part in (node, *ancestors(node))
+    )
+
+
+def does_work(node: ast.AST) -> bool:
+    acts = isinstance(node, ast.Call | ast.Attribute | ast.alias | ast.FunctionDef | ast.ClassDef | ast.Lambda)
+    return acts and not is_reporting(node)
+
+
+def _has_fallback(change: Change, probe: ast.expr) -> bool:
+    if isinstance(probe, ast.Call) and len(probe.args) == 3:
+        default = probe.args[2]
+        stands_in = any(isinstance(value, Function | Class) for value in inference.infer(change.after, default))
+        if (stands_in and not isinstance(default, ast.Lambda)) or any(
+            _reads_upstream(change.after, n) for n in ast.walk(default)
+        ):
+            return True
+    region = function_of(probe) or source_of(probe).tree
+    inside = set(ast.walk(probe))
+    for node in own_nodes(region):
+        if node in inside or not does_work(node) or not change.runs(node):
+            continue
+        if _reads_upstream(change.after, node) and not _reads_upstream(change.before, node):
+            return True
+        decisive = [guard.test for guard in guards(node) if _depends_on(change.after, guard.test, probe)]
+        if decisive and not change.ran(node):
+            return True
+        if _reads_upstream(change.after, node) and any(_asks_for_absence(test, node) for test in decisive):
+            return True
+    return False
+
+
+def _reads_upstream(world: World, node: ast.AST) -> bool:
+    if isinstance(node, ast.alias):
+        return in_vllm(flow.imported(node)[0]) and not flow.import_fails(world, node)
+    if isinstance(node, ast.Call) and is_probe(node):
+        receiver, names = node.args[0], conditions.strings(world, node.args[1])
+    elif isinstance(node, ast.Attribute) and not is_written(node):
+        receiver, names = node.value, [node.attr]
+    else:
+        return False
+    tied = any(members.is_tied(world, value) for value in settled(world, receiver))
+    return tied and any(_has(world, receiver, name) for name in names)
+
+
+def _depends_on(world: World, test: ast.AST, probe: ast.expr) -> bool:
+    return any(probe in ast.walk(inference.origin(world, part)) for part in ast.walk(test))
+
+
+def _asks_for_absence(test: ast.AST, fallback: ast.AST) -> bool:
+    """`value is None`, or `value or fallback`; a bare `if value:` reads a flag instead."""
+    either = parent(test)
+    is_alternative = isinstance(either, ast.BoolOp) and isinstance(either.op, ast.Or) and either in ancestors(fallback)
+    return is_alternative or (isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Is | ast.IsNot))

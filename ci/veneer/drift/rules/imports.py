@@ -1,0 +1,81 @@
+"""Imports of modules and names that are gone."""
+
+import ast
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import flow, members, moves
+from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, bindings, catcher, for_typing_only, is_written
+from veneer.drift.model.syntax import in_vllm, name_of, source_of
+from veneer.drift.model.values import Module
+from veneer.drift.rules.guards import does_work
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for alias in change.nodes(ast.alias):
+        if alias.name == "*":
+            yield from _star_names(change, alias)
+        if not flow.import_fails(change.after, alias) or not change.runs(alias):
+            continue
+        module, name = flow.imported(alias)
+        if flow.import_fails(change.before, alias):
+            is_open = name is None or members.member(change.after, Module(module), name).open
+            if change.ran(alias) or is_open or (not change.after.has_module(module) and _may_be_compiled(module)):
+                continue
+        finding = missing(change, alias, module, name)
+        attempt = catcher(alias, IMPORT_ERRORS | ANY_ERROR)
+        if attempt is None:
+            yield finding
+        elif finding.kind == "symbol-moved" and change.ran(alias) and not _has_way_out(change, attempt):
+            message = f"{finding.symbol} has moved, and the guard around its import now turns it off for good."
+            yield change.finding(
+                alias, finding.symbol, "guarded-import", message, severity="review", moved_to=finding.moved_to
+            )
+
+
+def _may_be_compiled(module: str) -> bool:
+    return module.rpartition(".")[2].startswith("_")
+
+
+def missing(change: Change, at: ast.AST, module: str, name: str | None) -> Finding:
+    before, after = change.before, change.after
+    symbol = f"{module}.{name}" if name else module
+    moved = moves.moved_module(after, before, module) if name is None else moves.moved_name(after, before, module, name)
+    if not after.has_module(module):
+        kind = "symbol-moved" if moved else "module-removed"
+        message = f"{change.release} has no module {module}."
+        return change.finding(
+            at, symbol if moved else module, kind, message, before="present", after="absent", moved_to=moved
+        )
+    assert name is not None
+    source = after.source(module)
+    typing_only = source is not None and any(map(for_typing_only, bindings(source.tree).get(name, ())))
+    message = f"{module} has {f'{name} only for type checkers' if typing_only else f'no {name}'} in {change.release}."
+    successor = moved or moves.successor(before, Module(module), after, Module(module), name)
+    kind = "symbol-moved" if moved else "symbol-removed"
+    return change.finding(at, symbol, kind, message, before="present", after="absent", moved_to=successor)
+
+
+def _has_way_out(change: Change, attempt: ast.AST) -> bool:
+    """Whether the handler does something, or the file has an import that only the later release satisfies."""
+    handlers = [
+        node for handler in getattr(attempt, "handlers", ()) for step in handler.body for node in ast.walk(step)
+    ]
+    return any(map(does_work, handlers)) or any(
+        flow.import_fails(change.before, alias) and not flow.import_fails(change.after, alias)
+        for alias in source_of(attempt).all(ast.alias)
+    )
+
+
+def _star_names(change: Change, star: ast.alias) -> Iterator[Finding]:
+    module = flow.imported(star)[0]
+    if not in_vllm(module) or not change.after.has_module(module):
+        return
+    source = source_of(star)
+    for node in source.all(ast.Name):
+        name = name_of(node)
+        if not is_written(node) and not flow.definitions_of(change.after, node):
+            had = members.member(change.before, Module(module), name).found
+            if had and not members.member(change.after, Module(source.name), name).found and change.runs(node):
+                yield missing(change, node, module, name)

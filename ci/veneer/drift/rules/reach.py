@@ -1,0 +1,118 @@
+"""Overrides and patches that upstream no longer reaches: the target is gone, uncalled, or hidden by something new."""
+
+import ast
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import hooks, members, moves, usage
+from veneer.drift.model.hooks import Hook
+from veneer.drift.model.scopes import instance_writes
+from veneer.drift.model.syntax import Def, ancestors, function_of, is_property, name_of, place
+from veneer.drift.model.values import Class, Module
+from veneer.drift.model.world import World
+from veneer.drift.rules.subclasses import active_methods
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for old, new in change.hook_pairs():
+        if old is None or not hooks.target(change.before, old).definitions:
+            continue
+        if not hooks.target(change.after, new).found:
+            yield from _orphan(change, old, new)
+        elif isinstance(new.owner, Module):
+            yield from _bypassed(change, old, new.owner.name)
+        elif not new.name.startswith("__"):
+            yield from _shadowed(change, old, new)
+            yield from _uncalled(change, old, new)
+
+
+def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
+    """A patch of a missing name is an attribute's finding; this is about overrides."""
+    if new.style != "override" or isinstance(new.owner, Module) or isinstance(old.owner, Module):
+        return
+    if members.unknown_bases(change.after, new.owner.node) - members.unknown_bases(change.before, old.owner.node):
+        return
+    if _is_used_by_overlay(change, new) or usage.is_member_used(change.after, new) or _has_heir(change, old, new):
+        return
+    if usage.is_member_used(change.before, old):
+        successor = moves.successor(change.before, old.owner, change.after, new.owner, new.name)
+        message = f"{new.name} overrides nothing in {change.release}, so upstream no longer uses it."
+        symbol = hooks.symbol(change.before, old)
+        yield change.finding(
+            new.site, symbol, "override-orphaned", message, before="present", after="absent", moved_to=successor
+        )
+
+
+def _has_heir(change: Change, old: Hook, new: Hook) -> bool:
+    """Whether the class also overrides a name that only the later release has, as one written for both would."""
+    siblings = (key for key, hook in hooks.hooks(change.after).items() if hook.owner == new.owner)
+    earlier = hooks.hooks(change.before)
+    return any(
+        hooks.target(change.after, hooks.hooks(change.after)[key]).definitions
+        and key in earlier
+        and not hooks.target(change.before, earlier[key]).found
+        for key in siblings
+    )
+
+
+def _is_used_by_overlay(change: Change, hook: Hook) -> bool:
+    return any(
+        isinstance(node, ast.Attribute)
+        and hook.site not in set[object](ancestors(node))
+        and name_of(node.value) in ("self", "cls")
+        for node in change.overlay.mentions.get(hook.name, ())
+    )
+
+
+def _uncalled(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
+    if new.name == "forward" or (new.function is None and new.style != "override"):
+        return
+    if not usage.is_member_used(change.after, new) and usage.is_member_used(change.before, old):
+        if not _is_used_by_overlay(change, new) and not _has_heir(change, old, new):
+            message = (
+                f"Nothing in {change.release} uses {new.name} any more, so the {hooks.describe(new)} has no effect."
+            )
+            yield change.finding(
+                new.site, hooks.symbol(change.before, old), "no-longer-called", message, before="used", after="unused"
+            )
+
+
+def _bypassed(change: Change, hook: Hook, module: str) -> Iterator[Finding]:
+    now = usage.global_uses(change.after, module, hook.name)
+    if "late" in now or not (was := usage.global_uses(change.before, module, hook.name)) or was == now:
+        return
+    symbol = f"{module}.{hook.name}"
+    if not now:
+        moved = moves.moved_name(change.after, change.before, module, hook.name)
+        message = f"Nothing in {change.release} reads {hook.name} from {module} any more, so the patch has no effect."
+        yield change.finding(
+            hook.site, symbol, "no-longer-called", message, before="used", after="unused", moved_to=moved
+        )
+    else:
+        message = (
+            f"{change.release} uses {hook.name} only through imports, which miss a patch that is applied after them."
+        )
+        yield change.finding(
+            hook.site, symbol, "no-longer-called", message, severity="review", before="used", after="imported"
+        )
+
+
+def _shadowed(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
+    def writes(world: World, hook: Hook) -> list[ast.AST]:
+        assert not isinstance(hook.owner, Module)
+        found = [
+            n for cls in hooks.upstream_lineage(world, hook.owner.node) for n in instance_writes(cls).get(hook.name, ())
+        ]
+        return [node for node in found if function_of(node) in active_methods(world, hook.owner.node)]
+
+    if new.style != "override" and not isinstance(new.owner, Class):
+        return
+    settable = isinstance(new.site, Def) and any(name_of(node) == "setter" for node in new.site.decorator_list)
+    if not settable and (now := writes(change.after, new)) and not writes(change.before, old):
+        effect = "fails on" if isinstance(new.site, Def) and is_property(new.site) else "hides"
+        message = f"{change.release} sets self.{new.name} at {place(now[0])}, which {effect} the {hooks.describe(new)}."
+        symbol = hooks.symbol(change.before, old)
+        yield change.finding(
+            new.site, symbol, "override-shadowed", message, before="on the class", after="set on the instance"
+        )

@@ -1,0 +1,151 @@
+"""Requirements of the overlay that no version can meet together with vLLM's."""
+
+import ast
+import configparser
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import conditions, flow
+from veneer.drift.model.release import Release
+from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, assigned, catcher
+from veneer.drift.model.syntax import line_of, source_of, string
+from veneer.image.documents import decode, parse_toml
+
+Stated = tuple[Path, int, str]
+
+# The official images; the host's own platform must not decide which requirements count.
+_PLATFORM = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
+_PYTHONS = [f"3.{minor}" for minor in range(9, 20)]
+
+
+def check(change: Change) -> Iterator[Finding]:
+    if change.before.release.metadata is None or change.after.release.metadata is None:
+        change.not_analysed((change.overlay.folder, 1), "requirements, as a release comes without its dist-info")
+        return
+    earlier, later = _required_by(change.before.release), _required_by(change.after.release)
+    ours = set()
+    for path, line, text in _stated(change):
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            change.not_analysed((path, line), f"{text!r} is not a requirement")
+            continue
+        name = canonicalize_name(requirement.name)
+        ours.add(name)
+        if _applies(requirement) and name in later and not overlap(requirement.specifier, later[name]):
+            if overlap(requirement.specifier, earlier.get(name, SpecifierSet())):
+                wanted = "is outside that range" if name == "vllm" else f"requires {name}{later[name]}"
+                message = f"The overlay requires {requirement}, and {change.release} {wanted}."
+                symbol = f"dist:{requirement.name}"
+                yield change.finding(
+                    (path, line), symbol, "dependency-range", message, before=earlier.get(name, ""), after=later[name]
+                )
+    yield from _borrowed(change, earlier.keys() - later.keys() - ours)
+
+
+def overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
+    """Whether some version meets both. If one does, then so does one at or beside a version that they name."""
+    both = first & second
+    candidates = {"0"}
+    for specifier in both:
+        try:
+            named = Version(specifier.version.removesuffix(".*"))
+        except InvalidVersion:
+            return True
+        parts = named.release
+        candidates |= {
+            str(named),
+            f"{named.base_version}{'.0' * 4}.1",
+            f"{named.base_version}.post{(named.post or 0) + 1}",
+        }
+        candidates.add(".".join(map(str, (*parts[:-1], parts[-1] + 1))))
+    return any(both.contains(candidate, prereleases=True) for candidate in candidates)
+
+
+def _applies(requirement: Requirement) -> bool:
+    marker = requirement.marker
+    environments = ({**_PLATFORM, "python_version": v, "python_full_version": f"{v}.0", "extra": ""} for v in _PYTHONS)
+    return marker is None or any(map(marker.evaluate, environments))
+
+
+def _required_by(release: Release) -> dict[str, SpecifierSet]:
+    assert release.metadata is not None
+    found = {"python": SpecifierSet(release.metadata["Requires-Python"] or "")}
+    if release.version:
+        found["vllm"] = SpecifierSet(f"=={release.version.public}")
+    for requirement in filter(_applies, map(Requirement, release.metadata.get_all("Requires-Dist", ()))):
+        found.setdefault(canonicalize_name(requirement.name), requirement.specifier)
+    return found
+
+
+def _borrowed(change: Change, dropped: set[str]) -> Iterator[Finding]:
+    """Packages that the overlay imports without requiring them, and that vLLM no longer brings."""
+    for alias in change.nodes(ast.alias):
+        name = canonicalize_name(flow.imported(alias)[0].partition(".")[0])
+        if name in dropped and change.runs(alias) and not catcher(alias, IMPORT_ERRORS | ANY_ERROR):
+            message = f"{change.release} no longer requires {name}, and neither does the overlay, which imports it."
+            yield change.finding(
+                alias,
+                f"dist:{name}",
+                "dependency-dropped",
+                message,
+                severity="review",
+                before="required",
+                after="absent",
+            )
+
+
+def _stated(change: Change) -> Iterator[Stated]:
+    for given in change.nodes(ast.keyword):
+        if given.arg in ("install_requires", "extras_require", "python_requires"):
+            yield from _setup_argument(change, given)
+    for path in change.overlay.files:
+        if path.name == "pyproject.toml":
+            project = parse_toml(path.read_bytes(), str(path)).get("project", {})
+            extras = [text for group in project.get("optional-dependencies", {}).values() for text in group]
+            yield from _located(path, [*project.get("dependencies", ()), *extras])
+            yield from _located(path, filter(None, [project.get("requires-python")]), prefix="python")
+        elif path.name == "setup.cfg":
+            parser = configparser.ConfigParser(interpolation=None, strict=False)
+            try:
+                parser.read_string(decode(path.read_bytes(), str(path)))
+            except configparser.Error as error:
+                change.not_analysed((path, 1), f"the file could not be read: {error}")
+            yield from _located(path, _lines(parser.get("options", "install_requires", fallback="")))
+        elif path.suffix in (".txt", ".in") and any(
+            n.startswith(("requirements", "constraints")) for n in (path.name, path.parent.name)
+        ):
+            yield from _located(path, _lines(decode(path.read_bytes(), str(path))))
+
+
+def _setup_argument(change: Change, given: ast.keyword) -> Iterator[Stated]:
+    prefix = "python" if given.arg == "python_requires" else ""
+    pending: list[ast.AST] = [given.value]
+    for node in pending:
+        value = conditions.constant(change.after, node) if isinstance(node, ast.JoinedStr) else string(node)
+        if isinstance(value, str):
+            yield source_of(node).path, line_of(node), prefix + value
+        elif isinstance(node, ast.Name):
+            pending += [v for d in flow.definitions_of(change.after, node) if (v := assigned(d)) and v not in pending]
+        elif isinstance(node, ast.Dict):
+            pending += node.values
+        elif isinstance(node, ast.List | ast.Tuple | ast.BinOp | ast.Starred):
+            pending += ast.iter_child_nodes(node)
+
+
+def _lines(text: str) -> Iterator[str]:
+    lines = (line.partition(" #")[0].partition(" --")[0].strip().rstrip("\\").strip() for line in text.splitlines())
+    return (line for line in lines if line and not line.startswith(("#", "-")))
+
+
+def _located(path: Path, texts: Iterable[object], prefix: str = "") -> Iterator[Stated]:
+    lines = decode(path.read_bytes(), str(path)).splitlines()
+    for text in map(str, texts):
+        yield path, next((at for at, line in enumerate(lines, 1) if text.partition(";")[0] in line), 1), prefix + text

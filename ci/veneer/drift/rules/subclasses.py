@@ -1,0 +1,232 @@
+"""What a subclass now has to provide: methods, state, and a base that is still a class."""
+
+import ast
+import itertools
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import fields, hooks, inference, members, usage
+from veneer.drift.model.hooks import Hook
+from veneer.drift.model.scopes import (
+    bindings,
+    catcher,
+    guards,
+    instance_writes,
+    is_bare_annotation,
+    is_written,
+    methods,
+    self_attributes,
+)
+from veneer.drift.model.syntax import (
+    Def,
+    call_of,
+    class_of,
+    decorators,
+    function_of,
+    is_upstream,
+    keyword,
+    name_of,
+    only_raises,
+    place,
+    qualified,
+    string,
+)
+from veneer.drift.model.values import Class, Function, Instance, Module
+from veneer.drift.model.world import World, remembered
+
+
+def check(change: Change) -> Iterator[Finding]:
+    yield from _classes_no_more(change)
+    for cls in change.nodes(ast.ClassDef):
+        if (
+            members.is_tied(change.after, Class(cls))
+            and members.is_tied(change.before, Class(cls))
+            and change.runs(cls)
+        ):
+            if not _is_a_base(change, cls):
+                yield from _required_methods(change, cls)
+                yield from _required_state(change, cls, cls)
+            yield from _field_order(change, cls)
+    for old, new in change.hook_pairs():
+        if old and new.style == "patch" and isinstance(new.owner, Class) and isinstance(old.owner, Class):
+            if new.name == "__init__" and isinstance(new.site, ast.AST):
+                yield from _required_state(change, new.owner.node, new.site, old.owner.node)
+
+
+def _classes_no_more(change: Change) -> Iterator[Finding]:
+    needed = [base for cls in change.nodes(ast.ClassDef) for base in cls.bases]
+    for call in change.nodes(ast.Call):
+        if name_of(call) in ("isinstance", "issubclass") and len(call.args) == 2:
+            needed += call.args[1].elts if isinstance(call.args[1], ast.Tuple) else [call.args[1]]
+    needed += [
+        node.value for node in change.nodes(ast.Attribute) if not node.attr.startswith("__") or node.attr == "__init__"
+    ]
+    for node in needed:
+        now = inference.infer(change.after, node)
+        if now and all(isinstance(value, Function) for value in now) and change.runs(node):
+            for was in inference.infer(change.before, node)[:1]:
+                if isinstance(was, Class):
+                    message = f"{was.node.name} is a function in {change.release}, and is used as a class."
+                    yield change.finding(
+                        node, qualified(was.node), "kind-changed", message, before="a class", after="a function"
+                    )
+
+
+def _is_a_base(change: Change, cls: ast.ClassDef) -> bool:
+    """A class that leaves the rest to its subclasses."""
+    if any("abstractmethod" in decorators(method) for method in methods(cls)):
+        return True
+    uses = [node for node in change.overlay.mentions.get(cls.name, ()) if isinstance(node, ast.Name | ast.Attribute)]
+    extended = any(node in getattr(class_of(node), "bases", ()) for node in uses)
+    return extended and not any(map(call_of, uses))
+
+
+def _unimplemented(world: World, cls: ast.ClassDef) -> dict[str, Def]:
+    first: dict[str, ast.AST] = {}
+    for ancestor in members.lineage(world, cls):
+        for name, nodes in bindings(ancestor).items():
+            if not is_bare_annotation(nodes[-1]):
+                first.setdefault(name, nodes[-1])
+    return {
+        name: node
+        for name, node in first.items()
+        if isinstance(node, Def) and is_upstream(node) and ("abstractmethod" in decorators(node) or only_raises(node))
+    }
+
+
+def _is_enforced(world: World, cls: ast.ClassDef, method: Def) -> bool:
+    has_meta = any(name_of(keyword(ancestor, "metaclass")) == "ABCMeta" for ancestor in members.lineage(world, cls))
+    return "abstractmethod" in decorators(method) and (
+        has_meta or bool(members.all_foreign_bases(world, cls) & {"ABC", "Protocol"})
+    )
+
+
+def _required_methods(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
+    earlier = _unimplemented(change.before, cls)
+    for name, method in _unimplemented(change.after, cls).items():
+        if _is_enforced(change.after, cls, method):
+            if name in earlier and _is_enforced(change.before, cls, earlier[name]):
+                continue
+            reason = f"is abstract in {change.release}, so {cls.name} cannot be instantiated"
+        elif name not in earlier and (caller := _plain_caller(change, cls, name)):
+            reason = f"has no implementation in {change.release}, and is used at {place(caller)}"
+        else:
+            continue
+        was = "provided" if members.member(change.before, Instance(cls), name).found else "absent"
+        yield change.finding(
+            cls, qualified(method), "new-required-method", f"{name} {reason}.", before=was, after="required"
+        )
+
+
+def _plain_caller(change: Change, cls: ast.ClassDef, name: str) -> ast.AST | None:
+    """A use that does not first ask the object whether it supports the method."""
+    family = members.lineage(change.after, cls)
+    for use in usage.member_uses(change.after, Hook(cls, "override", Instance(cls), name, None)):
+        if not isinstance(use, ast.Attribute) or catcher(use, frozenset({"NotImplementedError", "Exception"})):
+            continue
+        if class_of(use) in family and function_of(use) not in active_methods(change.after, cls):
+            continue
+        tests = (part for guard in guards(use) if isinstance(guard.test, ast.expr) for part in ast.walk(guard.test))
+        asked = (
+            part.attr for part in tests if isinstance(part, ast.Attribute) and name_of(part.value) == name_of(use.value)
+        )
+        if all(members.member(change.before, Instance(cls), question).found for question in asked):
+            return use
+    return None
+
+
+@remembered(on_cycle=frozenset())
+def active_methods(world: World, cls: ast.ClassDef) -> frozenset[Def]:
+    """The methods that can run on an instance: not those that an override or a patch replaces outright."""
+    replaced = {
+        hooks.target_function(world, hook)
+        for hook in _class_patches(world)
+        if not isinstance(hook.owner, Module) and hook.owner.node in members.lineage(world, cls)
+    }
+    active: set[Def] = set()
+    closed: set[str] = set()
+    for ancestor in members.lineage(world, cls):
+        own = [method for method in methods(ancestor) if method.name not in closed]
+        active.update(method for method in own if method not in replaced)
+        closed.update(method.name for method in own if method in replaced or not _calls_further(world, method))
+    return frozenset(active)
+
+
+@remembered(on_cycle=[])
+def _class_patches(world: World) -> list[Hook]:
+    patches = (hook for hook in hooks.hooks(world).values() if hook.style == "patch" and isinstance(hook.owner, Class))
+    return [hook for hook in patches if hook.function and not hooks.delegates(world, hook)]
+
+
+def _calls_further(world: World, method: Def) -> bool:
+    for node in ast.walk(method):
+        if isinstance(node, ast.Attribute) and node.attr == method.name and name_of(node.value) != "self":
+            skips = (
+                isinstance(node.value, ast.Call)
+                and node.value.args
+                and name_of(node.value.args[0]) != name_of(class_of(method))
+            )
+            if not skips and any(isinstance(value, Function) for value in inference.infer(world, node)):
+                return True
+    return False
+
+
+def _unset_reads(world: World, cls: ast.ClassDef) -> dict[str, ast.Attribute]:
+    """What inherited code reads from `self`, though only code that does not run sets it, or nothing at all."""
+    active = active_methods(world, cls)
+    classes = members.lineage(world, cls)
+    provided = {name for c in classes for name, nodes in bindings(c).items() if not all(map(is_bare_annotation, nodes))}
+    provided |= {
+        name
+        for c in classes
+        for name, nodes in instance_writes(c).items()
+        if any(function_of(n) in active for n in nodes)
+    }
+    generated = fields.constructor(world, cls) or next(
+        filter(None, (fields.constructor(world, c) for c in classes)), None
+    )
+    provided |= set(generated.names if generated else ())
+    skipped = {name for c in classes for name in instance_writes(c)} - provided
+    declared = {name for c in classes if is_upstream(c) for name in bindings(c)} - provided - skipped
+    unset = skipped | {name for name in declared if not any(world.release.search(name, rf"\.{name}(: .*)? = "))}
+    return {
+        node.attr: node
+        for method in sorted(active, key=qualified)
+        if unset and is_upstream(method)
+        for node in self_attributes(method)
+        if node.attr in unset and not is_written(node) and not any(string(n) == node.attr for n in ast.walk(method))
+    }
+
+
+def _required_state(
+    change: Change, cls: ast.ClassDef, at: ast.AST, former: ast.ClassDef | None = None
+) -> Iterator[Finding]:
+    now = _unset_reads(change.after, cls)
+    earlier = _unset_reads(change.before, former or cls) if now else {}
+    for name, read in now.items():
+        ours = change.overlay.mentions.get(name, ())
+        if name not in earlier and not any(
+            string(node) or (isinstance(node, ast.Attribute) and is_written(node)) for node in ours
+        ):
+            symbol = members.symbol(
+                change.after, Instance(cls), name, members.member(change.after, Instance(cls), name)
+            )
+            message = (
+                f"Inherited code reads self.{name} at {place(read)} in {change.release}, and nothing that runs sets it."
+            )
+            yield change.finding(at, symbol, "new-required-state", message, before="not needed", after="required")
+
+
+def _field_order(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
+    def misplaced(world: World) -> tuple[str, str] | None:
+        signature = fields.constructor(world, cls)
+        places = signature.places if signature else []
+        return next(((a.name, b.name) for a, b in itertools.pairwise(places) if b.required and not a.required), None)
+
+    if (pair := misplaced(change.after)) and not misplaced(change.before):
+        base = hooks.upstream_lineage(change.after, cls)[0]
+        message = (
+            f"{cls.name} cannot be defined on {change.release}: '{pair[1]}' has no default, and follows '{pair[0]}'."
+        )
+        yield change.finding(cls, qualified(base), "constructor-fields", message, after=f"'{pair[0]}' has a default")
