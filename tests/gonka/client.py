@@ -1,6 +1,7 @@
 """Talks to a server as MLNode and the API node do."""
 
 import base64
+import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,13 @@ PATIENCE_SEC = 300
 BLOCK_HASH = "C370A794423CDE8E16FD9A40BFC52B9EE3F5855FFEEE089FFF2B9FE0EE9B6FF7"
 PUBLIC_KEY = "02413eaebb95e992ea5965dcbe144f4fb1a378be0b2b4986fe4e95022b2ba9daca"
 EXACT = 0.002  # the L2 distance that float16 artifacts of float32 computations stay within
+
+NETWORK_THRESHOLDS = {"MiniMax-M2": 0.75, "DeepSeek-V4": 0.41, "GLM-5.3": 0.44, "Kimi-K2": 0.4}
+
+
+def network_threshold(model):
+    """Any other model gets the network's strictest threshold, that of Qwen3."""
+    return next((threshold for name, threshold in NETWORK_THRESHOLDS.items() if name in model), 0.2)
 
 
 def wait_until(condition, what, limit_sec=PATIENCE_SEC):
@@ -40,6 +48,7 @@ class Server:
     model: str
     api_key: str | None = None
     seq_len: int = 48
+    dist_threshold: float = EXACT
     # These are None for a server that was given by its URL.
     configuration: Configuration | None = None
     folder: Path | None = None
@@ -70,6 +79,19 @@ class Server:
     def artifacts(self, nonces, **fields):
         return self.pow("/generate", self.work(nonces=list(nonces), wait=True, **fields))["artifacts"]
 
+    def validation(self, artifacts, **fields):
+        """A body for /generate, with the network's test."""
+        test = {"dist_threshold": self.dist_threshold, "p_mismatch": 0.1, "fraud_threshold": 0.01}
+        nonces = [artifact["nonce"] for artifact in artifacts]
+        return self.work(nonces=nonces, validation={"artifacts": artifacts}, stat_test=test, **fields)
+
+    def assert_agree(self, these, those):
+        """On the rig every nonce must agree; elsewhere nine in ten, as on the network."""
+        gaps = distances(these, those)
+        allowed = 0 if self.configuration else len(gaps) // 10 + 1
+        assert len(these) == len(those) > allowed
+        assert sum(not gap <= self.dist_threshold for gap in gaps) <= allowed, gaps
+
     def job_result(self, request_id):
         def ended():
             report = self.pow(f"/generate/{request_id}")
@@ -96,6 +118,14 @@ class Server:
 
     def requests_in_engine(self):
         return self.metric("vllm:num_requests_running") + self.metric("vllm:num_requests_waiting")
+
+    def wait_until_empty(self):
+        wait_until(lambda: self.requests_in_engine() == self.metric("vllm:kv_cache_usage_perc") == 0, "all is freed")
+
+    def steps(self):
+        """For each step so far, each request's new tokens and its length. The rig's attention records them."""
+        trace = self.folder / "steps.jsonl"
+        return [json.loads(line) for line in trace.read_text().split("\n")[:-1]] if trace.exists() else []
 
     def log(self):
         return (self.folder / "server.log").read_text(errors="replace")

@@ -41,4 +41,15 @@ STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_mo
     '--speculative-config={"method": "eagle", "model": "{eagle}", "num_speculative_tokens": 2}',
 )
 
-CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS)}
+# Traced by Dynamo, with memory profiling, and with the other choice wherever the two above agree.
+COMPILED = Configuration("compiled", launcher=VLLM_SERVE, model="minimax", args=(), api_key="secret").but(
+    "--no-async-scheduling",
+    "--no-enable-prefix-caching",
+    "--scheduling-policy=priority",
+    "--max-num-queued-reqs=12",
+    env={"VLLM_CPU_CI_ENV": "1", "CPU_RIG_PROFILE": "1"},
+)
+
+FLAWED = Configuration("flawed", model="flawed").but(env={"VLLM_SERVER_DEV_MODE": "1", "VLLM_RAISE_ON_LOGIT_NANS": "1"})
+
+CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS, COMPILED, FLAWED)}

@@ -4,7 +4,7 @@
   are grouped by configuration, and one shared server runs at a time.
 - `@pytest.mark.live` says that it also holds for any server that is given with --url.
 - A test that takes `launch` starts servers of its own: with `--engines all`, or as `@pytest.mark.tier(...)` says.
-- Any other test is quick.
+- Any other test is quick, unless it has a tier.
 """
 
 import contextlib
@@ -13,11 +13,12 @@ import os
 
 import pytest
 import requests
-from client import Server
+from client import Server, network_threshold
 from configurations import CONFIGURATIONS
 from hypothesis import settings
 from launching import running
 from models import Models
+from receiver import Receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -28,12 +29,14 @@ def pytest_addoption(parser):
     parser.addoption("--url", help="run the live tests against this server; VLLM_API_KEY holds its key, if any")
     parser.addoption("--seq-len", type=int, default=1024, help="with --url: the length of a nonce")
     parser.addoption("--dist-threshold", type=float, help="with --url: the network's threshold for the served model")
+    parser.addoption("--callback-host", default="127.0.0.1", help="with --url: this machine's address, for the server")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "on(*names): the engine configurations that a test's `server` runs in")
     config.addinivalue_line("markers", "live: also runs against the server that --url names")
-    config.addinivalue_line("markers", "tier(name): the value of --engines that selects a test with its own servers")
+    config.addinivalue_line("markers", "tier(name): the value of --engines that selects a test without a `server`")
+    config.addinivalue_line("markers", "last: ends its `server`, so it runs after the others that share it")
 
 
 def pytest_generate_tests(metafunc):
@@ -52,16 +55,18 @@ def _is_selected(item, config):
     engines = config.getoption("engines")
     if name := _configuration_name(item):
         return engines in ("all", CONFIGURATIONS[name].tier)
+    if marker := item.get_closest_marker("tier"):
+        return engines in ("all", marker.args[0])
     if "launch" in item.fixturenames:
-        marker = item.get_closest_marker("tier")
-        return engines == "all" or (marker is not None and engines == marker.args[0])
+        return engines == "all"
     return engines != "stress"
 
 
 def _place(item):
     """Quick tests, then each configuration's, then those with their own servers."""
     name = _configuration_name(item)
-    return list(CONFIGURATIONS).index(name) if name else len(CONFIGURATIONS) if "launch" in item.fixturenames else -1
+    group = list(CONFIGURATIONS).index(name) if name else len(CONFIGURATIONS) if "launch" in item.fixturenames else -1
+    return group, item.get_closest_marker("last") is not None
 
 
 @pytest.hookimpl(trylast=True)
@@ -118,7 +123,9 @@ def given_server(pytestconfig):
         listing.raise_for_status()
     except requests.RequestException as error:
         pytest.fail(f"no server answers at {url}: {error}", pytrace=False)
-    server.model = listing.json()["data"][0]["id"]
+    card = listing.json()["data"][0]
+    server.model, server.seq_len = card["id"], min(server.seq_len, card["max_model_len"] - 1)
+    server.dist_threshold = pytestconfig.getoption("dist_threshold") or network_threshold(server.model)
     if server.pow("/status")["status"] != "IDLE":
         pytest.fail(f"{url} is mining, and the tests would stop its round", pytrace=False)
     return server
@@ -150,3 +157,18 @@ def pytest_runtest_makereport(item):
     if report.failed and server is not None and server.folder is not None:
         report.sections.append(("the end of the server's log", server.log()[-6000:]))
     return report
+
+
+@pytest.fixture
+def receiver(pytestconfig):
+    with Receiver(pytestconfig.getoption("callback_host")) as receiver:
+        yield receiver.listen()
+
+
+@pytest.fixture
+def scripted():
+    """`api, engine = scripted(POC_...=...)` is the PoC server over a scripted engine."""
+    from scripted import scripted_server
+
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(scripted_server(**options))

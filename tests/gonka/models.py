@@ -46,7 +46,29 @@ def write_eagle(path, kit):
     model = kit["random_model"](config)
     weights = {name.removeprefix("model."): weight for name, weight in model.state_dict().items()}
     weights["fc.weight"] = weights["embed_tokens.weight"].new_zeros(config.hidden_size, 2 * config.hidden_size)
-    del weights["norm.weight"], weights["layers.0.input_layernorm.weight"]
+    del weights["lm_head.weight"], weights["norm.weight"], weights["layers.0.input_layernorm.weight"]
     path.mkdir()
     save_file(weights, path / "model.safetensors")
     (path / "config.json").write_text(json.dumps(config.to_dict()))
+
+
+def write_flawed(path, kit):
+    """One expert of the last layer gives NaN, so the nonces whose last position chooses it have no artifact.
+
+    Its generation defaults are as hostile as they can be: every token is a stop token.
+    """
+    model = kit["tiny_model"]()
+    model.model.layers[-1].mlp.experts.down_proj.data[0] = float("nan")
+    model.save_pretrained(path)
+    every_token = list(range(len(kit["SYMBOLS"])))
+    defaults = {"eos_token_id": every_token, "temperature": 2.0, "repetition_penalty": 2.0, "max_new_tokens": 1}
+    (path / "generation_config.json").write_text(json.dumps(defaults | {"do_sample": True}))
+
+
+def write_minimax(path, kit):
+    """MiniMax-M2, shrunk."""
+    from transformers import MiniMaxM2Config
+
+    experts = {"num_local_experts": 8, "num_experts_per_tok": 2, "scoring_func": "sigmoid", "use_routing_bias": True}
+    model = kit["random_model"](MiniMaxM2Config(**kit["SHAPE"], **experts, rotary_dim=64, bos_token_id=None))
+    model.save_pretrained(path)

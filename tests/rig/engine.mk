@@ -1,14 +1,14 @@
 # The real vLLM engine on the CPU, and the tests of the overlay. See docs/rig.md.
 
-# The Python of each release's official image.
+# The Python of each release's official image. A release that is not listed gets the last one.
 ENGINE_PYTHON_0.30.0 := 3.12
 ENGINE_PYTHON_0.35.0 := 3.14
-engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_$(NEWEST)),$(ENGINE_PYTHON_0.35.0))
+engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_0.35.0))
 
 ENGINE := .engines/$(VLLM)
 GONKA_TESTS = $(ENGINE)/bin/python -m pytest tests/gonka $(if $(JUNIT),--junitxml=$(JUNIT)) $(PYTEST_ARGS)
 
-.PHONY: engine engine-pins serve typecheck-overlay
+.PHONY: engine engine-pins serve typecheck-overlay patch-list
 .PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live
 
 engine: $(ENGINE)/.installed
@@ -31,6 +31,9 @@ serve: engine
 
 typecheck-overlay: .engines/$(NEWEST)/.installed
 	.engines/$(NEWEST)/bin/mypy --cache-dir .engines/$(NEWEST)/mypy-cache overlay/gonka_poc
+
+patch-list: | $(SETUP)
+	.venv/bin/python tests/gonka/patch_list.py
 
 test-gonka-quick: engine
 	$(GONKA_TESTS) --engines none
