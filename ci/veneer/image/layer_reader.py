@@ -59,7 +59,7 @@ class BaseFiles:
             RecursionError,
             ValueError,
             igzip.BadGzipFile,
-            IsalError,
+            cast(type[Exception], IsalError),
             zstandard.ZstdError,
         ) as error:
             raise VeneerError(

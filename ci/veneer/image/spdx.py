@@ -23,6 +23,7 @@ _DETAILED = ("supplier", "originator", "licenseDeclared", "licenseConcluded", "s
 @dataclass(frozen=True)
 class Replaced:
     path: str
+    top_folder: str
     original: str
     content: bytes
 
@@ -42,8 +43,8 @@ def compose(name: str, digest: str, base: Spdx, overlay: Spdx, replaced: Sequenc
         ]
     licences = {licence["licenseId"]: licence for licence in document["hasExtractedLicensingInfos"]}
     document["hasExtractedLicensingInfos"] = list(licences.values())
-    if replaced:
-        _record_replacements(document, replaced)
+    for file in replaced:
+        _record_replacement(document, file)
     return document
 
 
@@ -129,35 +130,21 @@ def _reduced(package: Spdx, keys: Sequence[str]) -> Spdx:
     return {"downloadLocation": "NOASSERTION", "filesAnalyzed": False} | identifiers | kept
 
 
-def _record_replacements(document: Spdx, replaced: Sequence[Replaced]) -> None:
-    notes = {
-        item.path.lstrip("/"): {
-            "annotator": "Tool: veneer",
-            "annotationType": "OTHER",
-            "annotationDate": document["creationInfo"]["created"],
-            "comment": f"The overlay replaced {item.path}: {item.original} is now {sha256(item.content)}.",
-        }
-        for item in replaced
-    }
-    document["annotations"] = list(notes.values())
-    contents = {item.path.lstrip("/"): item.content for item in replaced}
-    files, changed = {}, {}
-    for file in document["files"]:
-        if (path := file["fileName"].lstrip("/")) in contents:
-            file = file | {"checksums": _checksums(contents[path]), "comment": notes[path]["comment"]}
-            changed[file["SPDXID"]] = notes[path]
-        files[file["SPDXID"]] = file
-    document["files"] = list(files.values())
-    owned: dict[str, list[str]] = {}
-    for relation in document["relationships"]:
-        if relation["relationshipType"] == "CONTAINS" and relation["relatedSpdxElement"] in files:
-            owned.setdefault(relation["spdxElementId"], []).append(relation["relatedSpdxElement"])
-    for place, package in enumerate(document["packages"]):
-        own = owned.get(package["SPDXID"], [])
-        if annotations := [changed[file] for file in own if file in changed]:
-            sums = sorted(c["checksumValue"] for f in own for c in files[f]["checksums"] if c["algorithm"] == "SHA1")
-            code = {"packageVerificationCodeValue": hashlib.sha1("".join(sums).encode()).hexdigest()}
-            document["packages"][place] = package | {"annotations": annotations, "packageVerificationCode": code}
+def _record_replacement(document: Spdx, replaced: Replaced) -> None:
+    """Said on the document, on the package that the file belongs to, and as a file with its new checksums."""
+    comment = f"The overlay replaced {replaced.path}: {replaced.original} is now {sha256(replaced.content)}."
+    date = document["creationInfo"]["created"]
+    note = {"annotator": "Tool: veneer", "annotationType": "OTHER", "annotationDate": date, "comment": comment}
+    document.setdefault("annotations", []).append(note)
+    for package in document["packages"]:
+        if package["name"] == replaced.top_folder:
+            package.setdefault("annotations", []).append(note)
+    name = replaced.path.lstrip("/")
+    file = next((file for file in document["files"] if file["fileName"].lstrip("/") == name), None)
+    if file is None:
+        file = {"SPDXID": f"SPDXRef-File-replaced-{hex_of(sha256(name.encode()))[:16]}", "fileName": name}
+        document["files"].append(file)
+    file.update(checksums=_checksums(replaced.content), comment=comment)
 
 
 def _checksums(content: bytes) -> list[Spdx]:

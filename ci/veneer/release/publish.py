@@ -120,8 +120,9 @@ def _full_sbom(name: str, built: BuiltImage, overlay: Overlay) -> spdx.Spdx:
         (folder / "layer").write_bytes(layer.compressed)
         alone = Image.of(OCI_MANIFEST, OCI_CONFIG, config, [layer.descriptor()])
         scan = syft.scan(alone, {layer.descriptor().digest: folder / "layer"})
-    paths = {record.tree.resolve(f"{record.facts.site_packages}/{p}"): new for p, new in overlay.replacements.items()}
-    replaced = [
-        spdx.Replaced(path, node.digest, new) for path, new in paths.items() if (node := record.tree.node(path))
-    ]
+    replaced = []
+    for path, content in sorted(overlay.replacements.items()):
+        real = record.tree.resolve(f"{record.facts.site_packages}/{path}")
+        if original := record.tree.node(real):
+            replaced.append(spdx.Replaced(real, path.partition("/")[0], original.digest, content))
     return spdx.compose(name, built.image.manifest.digest, json.loads(record.sbom_content), scan, replaced)

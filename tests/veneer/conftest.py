@@ -1,0 +1,87 @@
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+from support.images import push_base
+from support.programs import commit_all, tool
+from support.proxy import Proxy
+from support.workspace import Workspace, new_repo
+
+from veneer.tools.crane import embedded_registry
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with embedded_registry() as address:
+        yield address
+
+
+@pytest.fixture
+def other_registry():
+    """A registry that holds nothing yet, not even blobs to mount."""
+    with embedded_registry() as address:
+        yield address
+
+
+@pytest.fixture
+def proxy(registry):
+    with Proxy(registry) as running:
+        yield running
+
+
+@pytest.fixture
+def repo(registry):
+    return new_repo(registry)
+
+
+def _key_pair(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+    tool("cosign", "generate-key-pair", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    return _key_pair(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def other_keys(tmp_path_factory):
+    return _key_pair(tmp_path_factory)
+
+
+@pytest.fixture
+def workspace(tmp_path, keys):
+    return Workspace.create(tmp_path, keys)
+
+
+@pytest.fixture(scope="session")
+def base(registry):
+    """A tiny base with vLLM 0.30.0."""
+    return push_base(new_repo(registry))
+
+
+@dataclass
+class Released:
+    workspace: Workspace
+    base: str
+    repo: str
+    ref: str
+    tags: list
+    commit: str
+
+    @property
+    def digest(self):
+        return self.ref.split("@")[1]
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory, registry, keys, base):
+    """One release that tests share, and must not change."""
+    workspace, repo = Workspace.create(tmp_path_factory.mktemp("released"), keys), new_repo(registry)
+    commit = commit_all(workspace.folder / "overlay")
+    release = workspace.release(base, repo)
+    return Released(workspace, base, repo, release["ref"], release["tags"], commit)
