@@ -5,6 +5,7 @@ from hypothesis import settings
 from support.images import push_base
 from support.programs import commit_all, tool
 from support.proxy import Proxy
+from support.runnable import large_registry, runnable_release  # noqa: F401
 from support.workspace import Workspace, new_repo
 
 from veneer.tools.crane import embedded_registry

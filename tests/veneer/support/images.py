@@ -99,16 +99,26 @@ def vllm_layers(version="0.30.0"):
     return [system_layer(), packages]
 
 
+def store_blob(layout, content, media_type):
+    content = content if isinstance(content, bytes) else json.dumps(content).encode()
+    (layout / "blobs/sha256").mkdir(parents=True, exist_ok=True)
+    (layout / "blobs/sha256" / digest_of(content)[7:]).write_bytes(content)
+    return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
+
+
+def finish_layout(layout, top):
+    (layout / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [top]}))
+    (layout / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
+    return top["digest"]
+
+
 def push_base(repo, layers=None, *, platforms=("linux/amd64",), family=OCI, compression="gzip", settings=SETTINGS):
     """Push layers (dicts for `tar`) as REPO:base, and return the pinned reference."""
     with tempfile.TemporaryDirectory() as folder:
         layout = Path(folder)
-        (layout / "blobs/sha256").mkdir(parents=True)
 
-        def store(content, kind, **more):
-            content = content if isinstance(content, bytes) else json.dumps(content).encode()
-            (layout / "blobs/sha256" / digest_of(content)[7:]).write_bytes(content)
-            return {"mediaType": family[kind], "digest": digest_of(content), "size": len(content), **more}
+        def store(content, kind):
+            return store_blob(layout, content, family[kind])
 
         archives = [tar(files) for files in layers or vllm_layers()]
         compress = zstandard.compress if compression == "zstd" else lambda content: gzip.compress(content, 1, mtime=0)
@@ -122,11 +132,10 @@ def push_base(repo, layers=None, *, platforms=("linux/amd64",), family=OCI, comp
                 "config": store({**where, "config": settings, "rootfs": rootfs}, "config"),
                 "layers": [store(compress(archive), compression) for archive in archives],
             }
-            images.append(store(image, "manifest", platform=where))
+            images.append(store(image, "manifest") | {"platform": where})
         index = {"schemaVersion": 2, "mediaType": family["index"], "manifests": images}
         top = images[0] if len(images) == 1 else store(index, "index")
-        (layout / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [top]}))
-        (layout / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
+        finish_layout(layout, top)
         tool("crane", "push", layout, f"{repo}:base")
     return f"{repo}@{top['digest']}"
 

@@ -1,0 +1,164 @@
+"""Bases that really run: Debian, Python, and the official vLLM wheel. Making them needs root."""
+
+import fnmatch
+import hashlib
+import json
+import shutil
+import sys
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from isal import igzip
+
+from support import ROOT
+from support.debian import docker_registry, unpack
+from support.images import OCI, finish_layout, store_blob
+from support.programs import call, tool
+from support.workspace import Workspace
+from veneer.tools.cache import cache_dir, filled_once, scratch
+
+NEWEST = call(sys.executable, ROOT / "scripts/targets.py").stdout.split()[-1]
+ENGINE = ROOT / ".engines" / NEWEST
+
+_NOT_OF_THE_BASE = ("gonka_poc*", "*vllm_cpu_rig*", "_virtualenv*", "__pycache__")
+_UNUSED_ON_A_CPU = (
+    *(f"nvidia/*{pattern}" for pattern in ("libcudnn_*", ".alt.so*", "libnvperf*", ".a", ".bc")),
+    *(f"triton/backends/nvidia/{pattern}" for pattern in ("bin", "lib/cupti*")),
+)
+_SETTINGS = {
+    "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
+    "Entrypoint": ["vllm", "serve"],
+    "WorkingDir": "/",
+}
+
+
+def push_runnable(repo, *, serves):
+    """Push a base and return its pinned reference. Unless it `serves`, it has only vLLM's Python files."""
+    pins = [ROOT / f"requirements/vllm-{NEWEST}.txt", *sorted(ROOT.glob("requirements/conda/python-*")), Path(__file__)]
+    key = hashlib.sha256(b"".join(path.read_bytes() for path in pins)).hexdigest()[:12]
+    system = filled_once(cache_dir("tests") / f"system-{key}", _system_layer)
+    packages = filled_once(
+        cache_dir("tests") / f"{'serving' if serves else 'sources'}-{key}", lambda f: _package_layers(f, serves)
+    )
+    with scratch() as layout:
+        digest = _write_layout(layout, [*system.glob("*.json"), *sorted(packages.glob("*.json"))])
+        tool("crane", "push", layout, f"{repo}:base")
+    return f"{repo}@{digest}"
+
+
+def _engine_site():
+    (site,) = ENGINE.glob("lib/python3.*/site-packages")
+    return site, f"usr/local/lib/{site.parent.name}/dist-packages"
+
+
+def _system_layer(folder):
+    root, debootstrap, (site, inside) = folder / "root", unpack("debootstrap"), _engine_site()
+    sources = call("apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)", "Label: Debian").stdout
+    release, mirror = min(sources.splitlines()).split()
+    env = {"DEBOOTSTRAP_DIR": debootstrap / "usr/share/debootstrap"}
+    call(debootstrap / "usr/sbin/debootstrap", "--variant=minbase", release, root, mirror, env=env)
+    shutil.rmtree(root / "var/cache/apt")
+    shutil.copytree((ENGINE / "bin/python").resolve().parents[1], root / "opt/py", symlinks=True)
+    (root / "usr/bin/python3").symlink_to(f"/opt/py/bin/{site.parent.name}")
+    (root / f"opt/py/lib/{site.parent.name}/site-packages/base.pth").write_text(f"/{inside}\n")
+    (root / inside).mkdir(parents=True)
+    (root / inside).chmod(0o2775)
+    shutil.chown(root / inside, group=50)
+    launcher = (ENGINE / "bin/vllm").read_text()
+    (root / "usr/local/bin/vllm").write_text("#!/usr/bin/python3\n" + launcher[launcher.index("import sys") :])
+    (root / "usr/local/bin/vllm").chmod(0o755)
+    with (root / "etc/passwd").open("a") as users:
+        users.write("vllm:x:2000:0::/home/vllm:/bin/sh\n")
+    _write_layer(folder / "system", {path.name: path for path in root.iterdir()}, lambda member: True)
+    shutil.rmtree(root)
+
+
+def _package_layers(folder, serves):
+    site, inside = _engine_site()
+    tops = [top for top in site.iterdir() if not any(fnmatch.fnmatch(top.name, name) for name in _NOT_OF_THE_BASE)]
+    groups = {}
+    for top in tops:
+        group = "vllm" if top.name.partition("-")[0] == "vllm" else "nvidia" if top.name == "nvidia" else "others"
+        groups.setdefault(group, {})[f"{inside}/{top.name}"] = top
+
+    def wanted(member):
+        name = member.name.removeprefix(f"{inside}/")
+        if not serves:
+            return member.isdir() or name.endswith(".py") or ".dist-info/" in name
+        return not any(fnmatch.fnmatch(name, pattern) for pattern in _UNUSED_ON_A_CPU)
+
+    for group in groups if serves else ["vllm"]:
+        _write_layer(folder / group, groups[group], wanted, parents=inside)
+
+
+def _write_layer(stem, sources, wanted, parents=""):
+    plain, blob = hashlib.sha256(), stem.with_suffix(".gz")
+    with igzip.open(blob, "wb", compresslevel=1) as compressed:
+
+        class Tee:
+            def write(self, content):
+                plain.update(content)
+                compressed.write(content)
+
+        with tarfile.open(fileobj=Tee(), mode="w|", bufsize=1 << 16, copybufsize=1 << 16) as archive:
+            for path in [*reversed(Path(parents).parents[:-1]), parents] if parents else []:
+                entry = tarfile.TarInfo(str(path))
+                entry.type, entry.mode, entry.gid = tarfile.DIRTYPE, *((0o2775, 50) if path == parents else (0o755, 0))
+                archive.addfile(entry)
+            for name, source in sorted(sources.items()):
+                archive.add(source, name, filter=lambda member: member if wanted(member) else None)
+    with blob.open("rb") as file:
+        digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    described = {"mediaType": OCI["gzip"], "digest": digest, "size": blob.stat().st_size}
+    stem.with_suffix(".json").write_text(json.dumps([described, f"sha256:{plain.hexdigest()}"]))
+
+
+def _write_layout(layout, descriptions):
+    layers, diff_ids = zip(*(json.loads(path.read_text()) for path in descriptions), strict=True)
+    image = {"os": "linux", "architecture": "amd64", "config": _SETTINGS}
+    image["rootfs"] = {"type": "layers", "diff_ids": diff_ids}
+    config = store_blob(layout, image, OCI["config"])
+    for layer, description in zip(layers, descriptions, strict=True):
+        (layout / "blobs/sha256" / layer["digest"][7:]).hardlink_to(description.with_suffix(".gz"))
+    fields = {"schemaVersion": 2, "mediaType": OCI["manifest"], "config": config, "layers": layers}
+    return finish_layout(layout, store_blob(layout, fields, OCI["manifest"]))
+
+
+@dataclass
+class RunnableRelease:
+    ref: str
+    lock: Path
+    rig: Path
+    model: Path
+    env: dict
+
+
+@pytest.fixture(scope="session")
+def large_registry(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large-registry")
+    with docker_registry(folder) as address:
+        yield address
+    shutil.rmtree(folder / "registry", ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def runnable_release(tmp_path_factory, large_registry, keys):
+    """Our overlay, by the repository's own veneer.toml, on a base that serves once the rig is mounted."""
+    workspace = Workspace.create(tmp_path_factory.mktemp("runnable"), keys)
+    base = push_runnable(f"{large_registry}/vllm/serving", serves=True)
+    records = workspace.env["VENEER_CACHE_DIR"] / "bases"
+    records.symlink_to(cache_dir("bases"))
+    workspace.release(base, f"{large_registry}/vllm/poc", "--config", ROOT / "veneer.toml", "--lock", workspace.lock)
+
+    rig, model, source = (workspace.folder / name for name in ("rig", "model", "rig-source"))
+    shutil.copytree(ROOT / "tests/rig", source)
+    call(ROOT / ".venv/bin/uv", "pip", "install", "--python", ENGINE, "--no-build-isolation", "--target", rig, source)
+    call(ENGINE / "bin/python", ROOT / "tests/rig/make_tiny_model.py", model)
+    call("chmod", "-R", "a+rX", rig, model)
+    script = f". {ROOT}/tests/rig/env.sh && env"
+    variables = dict(line.split("=", 1) for line in call("env", "-i", "sh", "-c", script).stdout.splitlines())
+    env = {name: value for name, value in variables.items() if name not in ("PWD", "SHLVL", "_")}
+    ref = workspace.locked()[NEWEST]["release"]["ref"]
+    return RunnableRelease(ref, workspace.lock, rig, model, env | {"HF_HUB_OFFLINE": "1"})
