@@ -1,5 +1,6 @@
 """`veneer drift`."""
 
+import gc
 import logging
 from enum import StrEnum
 from pathlib import Path
@@ -48,7 +49,9 @@ def drift(
     before, after = _sources(from_), _sources(to)
     given = {from_: before, to: after}
     targets = [given.get(name) or _sources(name) for name in dict.fromkeys(target.vllm for target in config.targets)]
+    gc.disable()  # the process ends here, and need not take its syntax trees apart one by one
     report = check(path, before, after, targets)
+    gc.freeze()
     if acknowledge:
         report = acknowledgements.add(acknowledgements.folder_of(path), report, acknowledge, reason)
     print(render.FORMATS[format_](report))

@@ -255,10 +255,7 @@ class _Evaluation:
         return self.world.release.version
 
     def _attribute(self, node: ast.Attribute) -> Any:
-        if node.attr in ("parameters", "args", "co_varnames") and isinstance(inner := node.value, ast.Call):
-            if name_of(inner) in ("signature", "getfullargspec"):
-                return self._parameters(inner.args[0])
-        if node.attr in ("parameters", "args") and isinstance(node.value, ast.Name):
+        if node.attr in ("parameters", "args"):
             origin = inference.origin(self.world, node.value)
             if isinstance(origin, ast.Call) and name_of(origin) in ("signature", "getfullargspec"):
                 return self._parameters(origin.args[0])

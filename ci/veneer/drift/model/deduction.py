@@ -1,12 +1,13 @@
 """Jedi's inference, for values that pass through generics, iterators and other code that declares no type."""
 
 import ast
+import re
 import sys
 import tokenize
 from typing import Any
 
 from veneer.drift.model import inference, members
-from veneer.drift.model.syntax import Source, in_vllm, source_of
+from veneer.drift.model.syntax import Source, call_of, in_vllm, parent, source_of
 from veneer.drift.model.values import Class, Instance, Unsettled, Values, owners
 from veneer.drift.model.world import World, remembered
 from veneer.tools.cache import cache_dir
@@ -18,10 +19,27 @@ def settled(world: World, node: ast.AST) -> Values:
     values = inference.infer(world, node)
     if Unsettled() not in values or owners(values):
         return values
-    if isinstance(node, ast.Attribute) and (found := inference.attribute(world, settled(world, node.value), node.attr)):
-        if Unsettled() not in found:
-            return found
-    return _ask_jedi(world, node) or values
+    found = inference.attribute(world, settled(world, node.value), node.attr) if isinstance(node, ast.Attribute) else ()
+    if found and Unsettled() not in found:
+        return found
+    return (_ask_jedi(world, node) if _is_worth_asking(world, node) else ()) or values
+
+
+def _is_worth_asking(world: World, node: ast.AST) -> bool:
+    """Jedi is slow, so it is spared the receivers of members that are defined alike in every release."""
+    use = parent(node)
+    if not isinstance(use, ast.Attribute):
+        return call_of(node) is None or not isinstance(node, ast.Attribute)
+    return any(_definitions(world, use.attr) != _definitions(peer, use.attr) for peer in world.peers)
+
+
+@remembered(on_cycle=None)
+def _definitions(world: World, name: str) -> set[tuple[str, str]]:
+    pattern = re.compile(rf"def {name}\(.*?:\n|    {name}(?=:| =)|self\.{name}(?=:| =)", re.DOTALL)
+    release = world.release
+    return {
+        (module, text) for module in release.words.modules_with(name) for text in pattern.findall(release.text(module))
+    }
 
 
 def _ask_jedi(world: World, node: ast.AST) -> Values:

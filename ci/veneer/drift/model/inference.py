@@ -37,6 +37,7 @@ from veneer.drift.model.values import (
 from veneer.drift.model.world import World, remembered
 
 _PASS_THROUGH = {"copy.copy", "copy.deepcopy", "dataclasses.replace", "weakref.proxy", "inspect.unwrap"}
+_REGROUPING = {f"builtins.{name}" for name in ("dict", "filter", "max", "min", "next", "zip")}
 _SAME_ITEMS = {f"builtins.{name}" for name in ("list", "tuple", "set", "sorted", "reversed", "iter")}
 
 
@@ -314,7 +315,9 @@ def _foreign_result(world: World, name: str, call: ast.Call) -> Values:
             return infer(world, subject)
         case _, [items, *_] if name in _SAME_ITEMS:
             return (Collection("sequence", (elements(world, infer(world, items)),)),)
-    may_hand_back = name.partition(".")[0] in ("builtins", "collections", "itertools", "heapq", "random", "queue")
+        case "builtins.next" | "builtins.max" | "builtins.min", [items]:
+            return elements(world, infer(world, items))
+    may_hand_back = name in _REGROUPING or name.partition(".")[0] in ("collections", "itertools", "heapq", "random")
     if may_hand_back and any(carries_upstream(world, infer(world, argument)) for argument in call.args):
         return (Unsettled(),)
     if isinstance(call.func, ast.Attribute) and Unsettled() in infer(world, call.func.value):

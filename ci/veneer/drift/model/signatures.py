@@ -63,9 +63,9 @@ def _through_forwarding(world: World, signature: Signature) -> Signature:
     if len(targets) != 1:
         return signature
     target, call = targets[0], calls[0]
-    if not signature.parameters and signature.more_places and [type(a) for a in call.args] == [ast.Starred]:
-        if len(call.keywords) == 1:
-            return target
+    hands_on_all = [type(argument) for argument in call.args] == [ast.Starred] and len(call.keywords) == 1
+    if hands_on_all and signature.more_places and not signature.parameters:
+        return target
     spelled = [text for node in ast.walk(function) if (text := string(node)) and text.isidentifier()]
     offered = [*target.parameters, *(Parameter(text, False) for text in spelled)]
     further = {

@@ -154,7 +154,8 @@ def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iter
 
 def _is_probed(node: ast.AST, name: str) -> bool:
     tests = (part for guard in guards(node) if isinstance(guard.test, ast.expr) for part in ast.walk(guard.test))
-    return any(isinstance(test, ast.Call) and is_probe(test) and string(test.args[1]) == name for test in tests)
+    spellings = {repr(name), *map(ast.unparse, node.args[1:2] if isinstance(node, ast.Call) else ())}
+    return any(isinstance(t, ast.Call) and is_probe(t) and ast.unparse(t.args[1]) in spellings for t in tests)
 
 
 def _is_method(member: Member) -> bool | None:
@@ -222,12 +223,10 @@ def _unread_setting(change: Change, node: ast.Attribute, was: Member) -> Iterato
     if not theirs or method is None or not all(isinstance(m, ast.Attribute) and is_written(m) for m in mentions):
         return
     extends = any(name_of(part) == "super" for part in ast.walk(method))
-    if (extends or method.name != "__init__") and change.runs(node) and _is_read(change.before, node.attr):
-        if not _is_read(change.after, node.attr):
-            message = f"Nothing in {change.release} reads {node.attr} any more, so setting it has no effect."
-            yield change.finding(
-                node, qualified(theirs[0]), "attribute-removed", message, before="read", after="absent"
-            )
+    is_orphaned = _is_read(change.before, node.attr) and not _is_read(change.after, node.attr)
+    if is_orphaned and (extends or method.name != "__init__") and change.runs(node):
+        message = f"Nothing in {change.release} reads {node.attr} any more, so setting it has no effect."
+        yield change.finding(node, qualified(theirs[0]), "attribute-removed", message, before="read", after="absent")
 
 
 def _is_read(world: World, name: str) -> bool:

@@ -17,14 +17,15 @@ def check(change: Change) -> Iterator[Finding]:
     for old, new in change.hook_pairs():
         was = hooks.target_function(change.before, old) if old and new.function else None
         now = hooks.target_function(change.after, new)
-        if old and was and now and not _is_placeholder(was) and not _is_placeholder(now):
-            if _meaning(was) != _meaning(now) and not hooks.delegates(change.after, new):
-                message = f"The {hooks.describe(new)} replaces a body that {change.release} changes."
-                symbol = hooks.symbol(change.before, old)
-                diff = _diff(change, _text(was), _text(now), place(was), place(now))
-                yield change.finding(
-                    new.site, symbol, "body-changed", message, severity="review", diff=diff, state=_meaning(now)
-                )
+        if not (old and was and now) or _is_placeholder(was) or _is_placeholder(now):
+            continue
+        if not hooks.delegates(change.after, new) and _meaning(was) != _meaning(now):
+            message = f"The {hooks.describe(new)} replaces a body that {change.release} changes."
+            symbol = hooks.symbol(change.before, old)
+            diff = _diff(change, _text(was), _text(now), place(was), place(now))
+            yield change.finding(
+                new.site, symbol, "body-changed", message, severity="review", diff=diff, state=_meaning(now)
+            )
     for source in change.overlay.sources:
         if in_vllm(source.name) and source.name in change.before.release.files:
             yield from _file(change, source)

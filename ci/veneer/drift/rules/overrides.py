@@ -25,6 +25,7 @@ def check(change: Change) -> Iterator[Finding]:
         problems = list(_misfits(change, old, new, former, expected, offered))
         if old and former and not problems:
             problems = [*_shifts(change, new, former, expected, offered), *_kinds(change, old, new)]
+            problems += _lost_keywords(new, former, expected)
         if problems:
             kind = "override-signature" if new.style == "override" else "patch-signature"
             symbol = hooks.symbol(change.before, old) if old and former else hooks.symbol(change.after, new)
@@ -95,24 +96,33 @@ def _shifts(change: Change, hook: Hook, former: Signature, expected: Signature, 
     read = {
         at: parameter.name for at, parameter in enumerate(offered.places) if _is_read(hook.function, parameter.name)
     }
-    rest, options = hook.function.args.vararg, hook.function.args.kwarg
+    rest = hook.function.args.vararg
     unnamed = len(offered.places) - hooks.leading_in_rest(change.after, hook)
     for node in ast.walk(hook.function):
-        if isinstance(node, ast.Subscript) and rest and name_of(node.value) == rest.arg:
-            if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, int):
-                read[unnamed + node.slice.value] = ast.unparse(node)
-        elif (key := string(node)) and options and key in former.names and key not in expected.names:
-            if any(name_of(part) == options.arg for part in ast.walk(parent(node) or node)) and not expected.more_names:
-                if not any(
-                    string(other) in set(expected.names) - set(former.names) for other in ast.walk(hook.function)
-                ):
-                    yield f"'{key}' is no longer among its keywords"
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(int(at))) if rest and name == rest.arg:
+                read[unnamed + at] = ast.unparse(node)
     for at, name in read.items():
         shift = likeness.shifted_place(change.before, former, change.after, expected, at) if at >= 0 else None
         if shift and name != shift[1]:
             counts = [len(arguments.placed) for _, arguments in usage.calls(change.after, hook, frozenset())]
             if not counts or max(counts) > at:
                 yield f"{name} was given '{shift[0]}' and is now given '{shift[1]}'"
+
+
+def _lost_keywords(hook: Hook, former: Signature, expected: Signature) -> Iterator[str]:
+    """Keywords that the replacement looks for in its `**kwargs`."""
+    options = hook.function.args.kwarg if hook.function else None
+    if hook.function is None or options is None or expected.more_names:
+        return
+    sought = {
+        key
+        for node in ast.walk(hook.function)
+        if (key := string(node)) and any(name_of(part) == options.arg for part in ast.walk(parent(node) or node))
+    }
+    if not sought & (set(expected.names) - set(former.names)):
+        lost = sought & (set(former.names) - set(expected.names))
+        yield from (f"'{key}' is no longer among its keywords" for key in sorted(lost))
 
 
 def _is_read(function: ast.AST, name: str) -> bool:

@@ -68,14 +68,13 @@ def _is_used_by_overlay(change: Change, hook: Hook) -> bool:
 def _uncalled(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
     if new.name == "forward" or (new.function is None and new.style != "override"):
         return
-    if not usage.is_member_used(change.after, new) and usage.is_member_used(change.before, old):
-        if not _is_used_by_overlay(change, new) and not _has_heir(change, old, new):
-            message = (
-                f"Nothing in {change.release} uses {new.name} any more, so the {hooks.describe(new)} has no effect."
-            )
-            yield change.finding(
-                new.site, hooks.symbol(change.before, old), "no-longer-called", message, before="used", after="unused"
-            )
+    if usage.is_member_used(change.after, new) or not usage.is_member_used(change.before, old):
+        return
+    if not _is_used_by_overlay(change, new) and not _has_heir(change, old, new):
+        message = f"Nothing in {change.release} uses {new.name} any more, so the {hooks.describe(new)} has no effect."
+        yield change.finding(
+            new.site, hooks.symbol(change.before, old), "no-longer-called", message, before="used", after="unused"
+        )
 
 
 def _bypassed(change: Change, hook: Hook, module: str) -> Iterator[Finding]:

@@ -39,14 +39,15 @@ def check(change: Change) -> Iterator[Finding]:
             continue
         name = canonicalize_name(requirement.name)
         ours.add(name)
-        if _applies(requirement) and name in later and not overlap(requirement.specifier, later[name]):
-            if overlap(requirement.specifier, earlier.get(name, SpecifierSet())):
-                wanted = "is outside that range" if name == "vllm" else f"requires {name}{later[name]}"
-                message = f"The overlay requires {requirement}, and {change.release} {wanted}."
-                symbol = f"dist:{requirement.name}"
-                yield change.finding(
-                    (path, line), symbol, "dependency-range", message, before=earlier.get(name, ""), after=later[name]
-                )
+        if not _applies(requirement) or name not in later or overlap(requirement.specifier, later[name]):
+            continue
+        if overlap(requirement.specifier, earlier.get(name, SpecifierSet())):
+            wanted = "is outside that range" if name == "vllm" else f"requires {name}{later[name]}"
+            message = f"The overlay requires {requirement}, and {change.release} {wanted}."
+            symbol = f"dist:{requirement.name}"
+            yield change.finding(
+                (path, line), symbol, "dependency-range", message, before=earlier.get(name, ""), after=later[name]
+            )
     yield from _borrowed(change, earlier.keys() - later.keys() - ours)
 
 

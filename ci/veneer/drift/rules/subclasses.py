@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import fields, hooks, inference, members, usage
-from veneer.drift.model.hooks import Hook
+from veneer.drift.model.hooks import Hook, Site
 from veneer.drift.model.scopes import (
     bindings,
     catcher,
@@ -49,9 +49,9 @@ def check(change: Change) -> Iterator[Finding]:
                 yield from _required_state(change, cls, cls)
             yield from _field_order(change, cls)
     for old, new in change.hook_pairs():
-        if old and new.style == "patch" and isinstance(new.owner, Class) and isinstance(old.owner, Class):
-            if new.name == "__init__" and isinstance(new.site, ast.AST):
-                yield from _required_state(change, new.owner.node, new.site, old.owner.node)
+        replaces_init = new.style == "patch" and new.name == "__init__"
+        if old and replaces_init and isinstance(new.owner, Class) and isinstance(old.owner, Class):
+            yield from _required_state(change, new.owner.node, new.site, old.owner.node)
 
 
 def _classes_no_more(change: Change) -> Iterator[Finding]:
@@ -200,7 +200,7 @@ def _unset_reads(world: World, cls: ast.ClassDef) -> dict[str, ast.Attribute]:
 
 
 def _required_state(
-    change: Change, cls: ast.ClassDef, at: ast.AST, former: ast.ClassDef | None = None
+    change: Change, cls: ast.ClassDef, at: Site, former: ast.ClassDef | None = None
 ) -> Iterator[Finding]:
     now = _unset_reads(change.after, cls)
     earlier = _unset_reads(change.before, former or cls) if now else {}

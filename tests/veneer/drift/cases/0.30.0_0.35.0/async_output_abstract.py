@@ -1,0 +1,9 @@
+from vllm.v1.outputs import AsyncModelRunnerOutput
+
+
+class Ready(AsyncModelRunnerOutput):
+    def __init__(self, output):
+        self.output = output
+
+    def get_output(self):
+        return self.output

@@ -1,0 +1,5 @@
+import os
+
+
+def allow_slow_steps():
+    os.environ.setdefault("VLLM_ENGINE_ITERATION_TIMEOUT_S", "600")
