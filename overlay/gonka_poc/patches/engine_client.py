@@ -66,8 +66,8 @@ class VllmEngine:
     async def suspend_inference(self) -> None:
         self.inference_suspended = True
         processor = self._client.output_processor
-        # Parents first: aborting only the children of a request with n > 1 would leave its record behind.
-        request_ids = [*processor.parent_requests, *processor.request_states]
+        # A request with n > 1 has a parent record too. It goes last, as vLLM fails on a child that is named twice.
+        request_ids = [*processor.request_states, *processor.parent_requests]
         await self._client.abort([id_ for id_ in request_ids if not self.is_nonce(id_)], internal=True)
 
     def resume_inference(self) -> None:
