@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import settings
 from support.images import push_base
+from support.podman import podman  # noqa: F401
 from support.programs import commit_all, tool
 from support.proxy import Proxy
 from support.runnable import large_registry, runnable_release  # noqa: F401
