@@ -1,0 +1,5 @@
+import sys
+
+from gonka_poc.cli import main
+
+sys.exit(main())

@@ -1,0 +1,29 @@
+"""The network's parameters, as defaults for the checks. Governance can change them, so each has a flag."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+SEQ_LEN = 1024
+K_DIM = 12
+P_MISMATCH = 0.1
+FRAUD_THRESHOLD = 0.01
+SAMPLE_SIZE = 200
+
+
+class Thresholds(NamedTuple):
+    distance: float | None
+    similarity: float
+
+
+MODELS = {
+    "MiniMaxAI/MiniMax-M2.7": Thresholds(0.75, 0.922),
+    "deepseek-ai/DeepSeek-V4-Flash-0731": Thresholds(0.41, 0.900),
+    "zai-org/GLM-5.3-Flash": Thresholds(0.44, 0.951),
+    "moonshotai/Kimi-K2.6": Thresholds(0.4, 0.900),
+    "Qwen/Qwen3-235B-A22B-Instruct-2507-FP8": Thresholds(0.2, 0.940),
+}
+OTHER_MODELS = Thresholds(None, 0.99)
+
+
+def thresholds_for(names: Iterable[str | None]) -> Thresholds:
+    return next((MODELS[name] for name in names if name in MODELS), OTHER_MODELS)

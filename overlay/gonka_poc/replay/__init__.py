@@ -1,0 +1,1 @@
+"""Inference validation, as far as it needs neither vLLM nor HTTP."""
