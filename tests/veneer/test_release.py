@@ -77,7 +77,9 @@ def test_tags_and_lock_name_the_digest(released):
 
 def test_cosign_3_accepts_signature_and_provenance(released):
     tool("cosign", "verify", *stock_flags(released.workspace), released.ref)
-    assert statement(released.workspace, released.ref, SIGNATURE)["subject"][0]["digest"] == {"sha256": released.digest[7:]}
+    assert statement(released.workspace, released.ref, SIGNATURE)["subject"][0]["digest"] == {
+        "sha256": released.digest[7:]
+    }
     provenance = statement(released.workspace, released.ref, "slsaprovenance1")
     assert provenance["predicateType"] == "https://slsa.dev/provenance/v1"
     named = [dependency["digest"] for dependency in provenance["predicate"]["buildDefinition"]["resolvedDependencies"]]
@@ -171,7 +173,10 @@ def test_a_zstd_base_is_read_and_gets_a_gzip_layer(workspace, registry, repo):
 
 def test_targets_are_built_on_their_pins_though_the_tags_move(workspace, registry, repo):
     bases = {name: new_repo(registry) for name in ("0.30.0", "0.30.0-cpu")}
-    pins = {"0.30.0": push_base(bases["0.30.0"]), "0.30.0-cpu": push_base(bases["0.30.0-cpu"], vllm_layers("0.30.0+cpu"))}
+    pins = {
+        "0.30.0": push_base(bases["0.30.0"]),
+        "0.30.0-cpu": push_base(bases["0.30.0-cpu"], vllm_layers("0.30.0+cpu")),
+    }
     (workspace.folder / "veneer.toml").write_text(
         f'repo = "{repo}"\n[overlay]\npath = "overlay"\n[trust]\nkey = "cosign.pub"\n'
         f'[[target]]\nvllm = "0.30.0"\nbase = "{bases["0.30.0"]}:base"\n'
@@ -182,7 +187,10 @@ def test_targets_are_built_on_their_pins_though_the_tags_move(workspace, registr
     moved = push_base(bases["0.30.0"], [*vllm_layers(), {"etc/motd": b"newer"}])
 
     releases = json.loads(workspace.veneer("release", "--key", "cosign.key", "--json").stdout)["releases"]
-    assert [(r["target"], r["tags"][0]) for r in releases] == [("0.30.0", "0.30.0-poc"), ("0.30.0-cpu", "0.30.0-poc-cpu")]
+    assert [(r["target"], r["tags"][0]) for r in releases] == [
+        ("0.30.0", "0.30.0-poc"),
+        ("0.30.0-cpu", "0.30.0-poc-cpu"),
+    ]
     for name, target in workspace.locked().items():
         assert target["base"]["digest"] == target["release"]["base"]["digest"] == pins[name].split("@")[1]
 
@@ -206,13 +214,24 @@ def test_a_trial_is_signed_but_gets_no_tag(workspace, registry, repo):
 def test_a_key_needs_no_sigstore_service_and_keyless_does(released, workspace, proxy, repo):
     shutil.copytree(released.workspace.env["VENEER_CACHE_DIR"] / "bases", workspace.env["VENEER_CACHE_DIR"] / "bases")
     proxy.fault = lambda request: DROP
-    outside = {"HTTPS_PROXY": proxy.origin, "https_proxy": proxy.origin, "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    outside = {
+        "HTTPS_PROXY": proxy.origin,
+        "https_proxy": proxy.origin,
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
     outside["TUF_ROOT"] = workspace.folder / "tuf"
     workspace.release(released.base, repo, env=outside)
     assert proxy.requests == []
 
     workspace.lock.unlink()
-    keyless = ["--keyless", "--identity", "https://example.invalid/release.yml@refs/heads/main", "--issuer", "https://i"]
+    keyless = [
+        "--keyless",
+        "--identity",
+        "https://example.invalid/release.yml@refs/heads/main",
+        "--issuer",
+        "https://i",
+    ]
     message = workspace.fails("release", "--base", released.base, "--repo", f"{repo}-2", *keyless, env=outside)
     assert "Sigstore" in message
     assert {request.path.split(".", 1)[1] for request in proxy.requests} == {"sigstore.dev:443"}

@@ -1,0 +1,175 @@
+"""Logins, TLS, referrers, mirrors, and the base record."""
+
+import base64
+import json
+import os
+
+import pytest
+import trustme
+from support.images import push_base, vllm_layers
+from support.programs import call, conda_prefix, manifest, release_tags, tags, tool
+from support.proxy import Proxy
+from support.workspace import new_repo
+
+from veneer.image.reference import Reference
+from veneer.release import records
+from veneer.tools import cosign
+
+pytestmark = pytest.mark.slow
+
+LOGIN = "publisher:s3cret"
+
+
+def layer_digests(ref):
+    return [layer["digest"] for layer in manifest(ref)["layers"]]
+
+
+def test_a_private_authority_tokens_a_credential_helper_and_the_referrers_api(workspace, base, other_registry):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(workspace.folder / "ca.pem")
+    helper = workspace.folder / "docker-credential-test"
+    helper.write_text("""#!/bin/sh\necho '{"Username": "publisher", "Secret": "s3cret"}'\n""")
+    helper.chmod(0o755)
+    workspace.digest(base)
+    with Proxy(other_registry, certificate=authority.issue_cert("127.0.0.1"), login=LOGIN, referrers=True) as proxy:
+        repo = f"{proxy.address}/team/app"
+        command = ["release", "--base", base, "--repo", repo, "--key", "cosign.key"]
+        assert "name its certificate in SSL_CERT_FILE" in workspace.fails(*command)
+        workspace.env |= {
+            "SSL_CERT_FILE": workspace.folder / "ca.pem",
+            "PATH": f"{workspace.folder}:{os.environ['PATH']}",
+        }
+        assert f"docker login {proxy.address}" in workspace.fails(*command)
+
+        (workspace.folder / "docker").mkdir()
+        (workspace.folder / "docker/config.json").write_text(json.dumps({"credHelpers": {proxy.address: "test"}}))
+        uploads = iter([True])
+        proxy.fault = lambda r: proxy.expire_tokens() if r.method == "PATCH" and next(uploads, False) else None
+        ref = workspace.release(base, repo)["ref"]
+        assert f"sha256-{ref[-64:]}" not in tags(f"{other_registry}/team/app")
+
+        stored = {"auths": {proxy.address: {"auth": base64.b64encode(LOGIN.encode()).decode()}}}
+        (workspace.folder / "docker/config.json").write_text(json.dumps(stored))
+        old = [
+            conda_prefix("cosign-2") / "bin/cosign",
+            "verify-attestation",
+            "--type=spdxjson",
+            "--insecure-ignore-tlog",
+        ]
+        call(*old, "--key", workspace.public_key, ref, env=workspace.env)
+
+        plain = workspace.veneer("mirror", ref, f"{other_registry}/plain", "--key", "cosign.pub").stdout.strip()
+        back = workspace.veneer("mirror", plain, f"{repo}-back", "--key", "cosign.pub").stdout.strip()
+        assert back == ref.replace("/app@", "/app-back@")
+
+
+def test_a_mirror_keeps_digest_tags_and_its_own_signatures(released, workspace, other_registry, other_keys):
+    repo = f"{other_registry}/mirror"
+    copy = workspace.veneer("mirror", f"{released.repo}:{released.tags[0]}", repo).stdout.strip()
+    assert copy == f"{repo}@{released.digest}" and release_tags(repo) == released.tags
+    tool("crane", "validate", "--remote", copy)
+
+    own = cosign.key_signer(str(other_keys / "cosign.key"), "")
+    for form in cosign.Format:
+        cosign.sign(own, Reference.parse(copy), form, cosign.SIGNATURE)
+    workspace.veneer("mirror", released.ref, repo)
+    assert workspace.failed_checks(copy, "--lock", released.workspace.lock, status=0) == {}
+    assert all(cosign.verify(own.trust, Reference.parse(copy), form, cosign.SIGNATURE) for form in cosign.Format)
+
+
+def test_a_mirror_takes_only_releases(released, workspace, repo, other_keys):
+    assert "is not signed" in workspace.fails("mirror", released.base, repo, status=1)
+    assert "wrong signer" in workspace.fails("mirror", released.ref, repo, "--key", other_keys / "cosign.pub", status=1)
+    assert tags(repo) == []
+
+
+def test_a_base_is_downloaded_once_and_never_again(workspace, base, proxy, other_registry):
+    layers = layer_digests(base)
+    with Proxy(other_registry) as target:
+        repo = f"{target.address}/app"
+        facts = json.loads(workspace.veneer("learn", "--base", proxy.via(base), "--repo", repo).stdout)["bases"]
+        assert [base["vllm"] for base in facts] == ["0.30.0"] and tags(repo) == []
+        workspace.release(proxy.via(base), repo)
+        assert not list(workspace.env["VENEER_CACHE_DIR"].glob("layers/*/*"))
+
+        (workspace.folder / "overlay/my_plugin/__init__.py").write_text("def main():\n    return 2\n")
+        workspace.forget_bases()
+        done = workspace.veneer("release", "--base", proxy.via(base), "--repo", repo, "--key", "cosign.key")
+        assert "Took the base's record" in done.stderr and "Scanning the base" not in done.stderr
+        moved = [(proxy.downloads(layer), target.uploads(layer), target.downloads(layer)) for layer in layers]
+        assert moved == [(1, 1, 0)] * len(layers)
+    assert len(release_tags(f"{other_registry}/app")) == 3
+
+
+def test_layers_are_mounted_within_a_registry(released, workspace, proxy, repo):
+    layer = layer_digests(released.base)[0]
+    absent_until_asked = iter([(404, {}, b"")])
+    proxy.fault = lambda r: (
+        next(absent_until_asked, None) if r.matches("HEAD", layer) else (201, {}, b"") if "mount=" in r.path else None
+    )
+    workspace.veneer("mirror", proxy.via(released.ref), proxy.via(repo))
+    assert any(f"mount=sha256%3A{layer[7:]}" in path for _, path in proxy.writes())
+    assert proxy.downloads(layer) == proxy.uploads(layer) == 0
+
+
+@pytest.fixture
+def dry_run(released, workspace, proxy):
+    """Builds from the released record, and says whether it had to read the base's layers after all."""
+
+    def run(*more, base=released.base, repo=released.repo, key="cosign.key"):
+        proxy.requests.clear()
+        flags = ["--base", proxy.via(base), "--repo", proxy.via(repo), "--key", key]
+        done = workspace.veneer("release", "--dry-run", *flags, *more)
+        assert proxy.writes() == []
+        return proxy.downloads(layer_digests(base)[0]) > 0, done.stderr
+
+    return run
+
+
+def record_of(released):
+    return f"{released.repo}-bases:base-{released.base[-64:]}"
+
+
+def test_a_record_of_another_signer_is_a_miss(dry_run, other_keys):
+    relearnt, said = dry_run(key=other_keys / "cosign.key")
+    assert relearnt and "it is not signed by" in said
+
+
+def test_a_swapped_record_is_a_miss(dry_run, released, registry, repo):
+    other = push_base(new_repo(registry), vllm_layers("0.35.0"))
+    tool("crane", "copy", record_of(released), f"{repo}-bases:base-{other[-64:]}")
+    relearnt, said = dry_run(base=other, repo=repo)
+    assert relearnt and "about another base" in said
+
+
+def test_a_forged_record_under_a_true_statement_is_a_miss(dry_run, released, proxy):
+    forged = manifest(record_of(released))
+    forged["layers"][0] |= {key: forged["config"][key] for key in ("digest", "size")}
+    proxy.fault = lambda r: (200, {}, json.dumps(forged).encode()) if "/manifests/base-" in r.path else None
+    relearnt, said = dry_run()
+    assert relearnt and "it is not signed by" in said
+
+
+def test_a_damaged_record_is_a_miss(dry_run, released, proxy):
+    stored = manifest(record_of(released))["layers"][0]
+    proxy.fault = lambda r: (200, {}, bytes(stored["size"])) if r.matches("GET", stored["digest"]) else None
+    relearnt, said = dry_run()
+    assert relearnt and "serves other bytes" in said
+
+
+def test_a_damaged_local_record_is_fetched_again(dry_run, workspace):
+    assert not dry_run()[0]
+    (local,) = workspace.env["VENEER_CACHE_DIR"].glob("bases/*.zip")
+    whole = local.read_bytes()
+    local.write_bytes(whole[:200] + bytes(50) + whole[250:])
+    relearnt, said = dry_run()
+    assert not relearnt and "is damaged" in said and local.read_bytes() == whole
+
+
+@pytest.mark.parametrize(("owner", "name", "value"), [(records, "FORMAT", 2), (records.syft, "version", lambda: "9")])
+def test_a_record_of_another_format_or_syft_is_a_miss(released, workspace, monkeypatch, owner, name, value):
+    monkeypatch.setenv("VENEER_CACHE_DIR", str(workspace.env["VENEER_CACHE_DIR"]))
+    store = records.RecordStore(Reference.parse(released.repo), cosign.key_trust(str(workspace.public_key)))
+    assert store.fetch(released.base[-71:])
+    monkeypatch.setattr(owner, name, value)
+    assert store.fetch(released.base[-71:]) is None
