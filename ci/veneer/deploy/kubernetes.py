@@ -1,0 +1,192 @@
+"""A server as Kubernetes objects: a StatefulSet, two Services and a NetworkPolicy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from veneer.deploy import names
+from veneer.deploy.addresses import Namespace, Network
+from veneer.deploy.network_policy import traffic_rules
+from veneer.deploy.policy import GUARD_LABEL
+from veneer.deploy.server import (
+    API_KEY_VARIABLE,
+    GROUP,
+    HOME,
+    PORT,
+    PROBE_PERIOD_SECONDS,
+    PROBE_TIMEOUT_SECONDS,
+    STOP_SECONDS,
+    TOKEN_VARIABLE,
+    USER,
+    Server,
+    literal,
+)
+from veneer.deploy.yaml_text import Object
+from veneer.errors import VeneerError
+
+DEFAULT_CACHE_SIZE = "200Gi"
+DEFAULT_HF_SECRET = "hf-token"
+
+_GPU = "nvidia.com/gpu"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What the objects refer to in the cluster."""
+
+    namespace: str | None = None
+    hf_secret: str | None = None
+    api_key_secret: str | None = None
+    pull_secret: str | None = None
+    cache_claim: str | None = None
+    cache_size: str | None = None
+    storage_class: str | None = None
+    callers: Sequence[Network | Namespace] = ()
+    receivers: Sequence[Network | Namespace] = ()
+
+    def __post_init__(self) -> None:
+        for check, text, option in (
+            (names.namespace_name, self.namespace, "--namespace"),
+            (names.object_name, self.hf_secret, "--hf-secret"),
+            (names.object_name, self.api_key_secret, "--api-key-secret"),
+            (names.object_name, self.pull_secret, "--pull-secret"),
+            (names.object_name, self.cache_claim, "--cache-claim"),
+            (names.size, self.cache_size, "--cache-size"),
+            (names.object_name, self.storage_class, "--storage-class"),
+        ):
+            if text is not None:
+                check(text, option)
+        if self.cache_claim and (self.cache_size or self.storage_class):
+            raise VeneerError(
+                "--cache-claim names a volume that exists, but --cache-size and --storage-class describe a new one.",
+                "Pass one or the other.",
+            )
+
+
+def manifests(server: Server, cluster: Cluster) -> list[Object]:
+    selector, pods = _selector(server), f"{server.name}-pods"
+    service = {"selector": selector, "ports": [{"name": "http", "port": PORT, "targetPort": "http"}]}
+    rules = traffic_rules(server, cluster.callers, cluster.receivers)
+
+    def described(api: str, kind: str, name: str, spec: Object) -> Object:
+        namespace = {"namespace": cluster.namespace} if cluster.namespace else {}
+        metadata = {"name": name, **namespace, "labels": selector}
+        return {"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec}
+
+    return [
+        # First, so that no Pod runs without it.
+        described("networking.k8s.io/v1", "NetworkPolicy", server.name, {"podSelector": _matching(server), **rules}),
+        described("v1", "Service", server.name, service),
+        described("v1", "Service", pods, {"clusterIP": "None", "publishNotReadyAddresses": True, **service}),
+        described("apps/v1", "StatefulSet", server.name, {"serviceName": pods, **_stateful_set(server, cluster)}),
+    ]
+
+
+def _selector(server: Server) -> dict[str, str]:
+    """The same for every release, as a StatefulSet's selector cannot change."""
+    return {"app.kubernetes.io/name": "vllm", "app.kubernetes.io/instance": server.name}
+
+
+def _matching(server: Server) -> Object:
+    return {"matchLabels": _selector(server)}
+
+
+def _stateful_set(server: Server, cluster: Cluster) -> Object:
+    metadata = {
+        "labels": _selector(server) | {GUARD_LABEL: "true"},
+        "annotations": {"veneer/target": server.selection.target},
+    }
+    spec = {
+        "replicas": server.replicas,
+        "podManagementPolicy": "Parallel",
+        "selector": _matching(server),
+        "template": {"metadata": metadata, "spec": _pod(server, cluster)},
+    }
+    if cluster.cache_claim:
+        return spec
+    claim = {
+        "accessModes": ["ReadWriteOnce"],
+        **({"storageClassName": cluster.storage_class} if cluster.storage_class else {}),
+        "resources": {"requests": {"storage": cluster.cache_size or DEFAULT_CACHE_SIZE}},
+    }
+    return spec | {"volumeClaimTemplates": [{"metadata": {"name": "cache"}, "spec": claim}]}
+
+
+def _pod(server: Server, cluster: Cluster) -> Object:
+    volumes: list[Object] = [
+        {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": server.shared_memory}},
+        {"name": "tmp", "emptyDir": {}},
+    ]
+    if cluster.cache_claim:
+        volumes.append({"name": "cache", "persistentVolumeClaim": {"claimName": cluster.cache_claim}})
+    architectures = sorted({platform.split("/")[1] for platform in server.selection.release.platforms})
+    fitting = {"matchExpressions": [{"key": "kubernetes.io/arch", "operator": "In", "values": architectures}]}
+    return {
+        "automountServiceAccountToken": False,
+        # A Service named `vllm` would otherwise set VLLM_PORT to a URL, and vLLM would not start.
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": STOP_SECONDS,
+        **({"imagePullSecrets": [{"name": cluster.pull_secret}]} if cluster.pull_secret else {}),
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [fitting]}}
+        },
+        **({"tolerations": [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]} if server.gpus else {}),
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": USER,
+            "runAsGroup": GROUP,
+            "fsGroup": USER,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [_container(server, cluster)],
+        "volumes": volumes,
+    }
+
+
+def _container(server: Server, cluster: Cluster) -> Object:
+    timing = {"periodSeconds": PROBE_PERIOD_SECONDS, "timeoutSeconds": PROBE_TIMEOUT_SECONDS}
+    ready = {"exec": {"command": server.probe()}, **timing}
+    return {
+        "name": "vllm",
+        "image": str(server.selection.image),
+        "args": [literal(argument) for argument in server.arguments()],
+        "env": _variables(server, cluster),
+        "ports": [{"name": "http", "containerPort": PORT}],
+        "resources": _resources(server),
+        "startupProbe": ready | {"failureThreshold": math.ceil(server.startup_seconds / PROBE_PERIOD_SECONDS)},
+        "readinessProbe": ready | {"failureThreshold": 3},
+        "livenessProbe": {"httpGet": {"path": "/health", "port": "http"}, **timing, "failureThreshold": 6},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "cache", "mountPath": HOME},
+            {"name": "shm", "mountPath": "/dev/shm"},
+            {"name": "tmp", "mountPath": "/tmp"},
+        ],
+    }
+
+
+def _variables(server: Server, cluster: Cluster) -> list[Object]:
+    # NVIDIA's images ask for every GPU of the node, and only a GPU request overrides that.
+    hidden = {} if server.gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}
+    variables: list[Object] = [
+        {"name": name, "value": literal(value)} for name, value in (hidden | server.environment()).items()
+    ]
+    token = {"name": cluster.hf_secret or DEFAULT_HF_SECRET, "key": "token", "optional": cluster.hf_secret is None}
+    variables.append({"name": TOKEN_VARIABLE, "valueFrom": {"secretKeyRef": token}})
+    if cluster.api_key_secret:
+        key = {"name": cluster.api_key_secret, "key": "key"}
+        variables.append({"name": API_KEY_VARIABLE, "valueFrom": {"secretKeyRef": key}})
+    return variables
+
+
+def _resources(server: Server) -> Object:
+    """vLLM keeps a core busy for its API server, one for its engine, and one for each GPU's worker."""
+    limits = ({_GPU: server.gpus} if server.gpus else {}) | ({"memory": server.memory} if server.memory else {})
+    requests = {"cpu": 2 + server.gpus, "memory": f"{8 * max(server.gpus, 1)}Gi"} | limits
+    return {"requests": requests} | ({"limits": limits} if limits else {})

@@ -1,0 +1,46 @@
+"""Which release of a lock to run, and from which repository."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from veneer.errors import VeneerError
+from veneer.image.reference import Reference
+from veneer.release.lock import Lock, LockedRelease
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: str
+    release: LockedRelease
+    image: Reference
+
+
+def select_one(lock: Lock, path: Path, target: str | None, mirror: Reference | None) -> Selection:
+    """The named target's release; else that of the newest vLLM, a trial only if there is nothing else."""
+    releases = lock.select([] if target is None else [target], path)
+
+    def rank(name: str) -> tuple[bool, Version, bool]:
+        vllm = lock.targets[name].vllm
+        try:
+            return not releases[name].trial, Version(vllm), name == vllm
+        except InvalidVersion as error:
+            raise VeneerError(f"{path}: {vllm!r} is not a vLLM version.", "Restore the lock from git.") from error
+
+    name = max(sorted(releases), key=rank)
+    release = releases[name]
+    if others := sorted(set(releases) - {name}):
+        log.info("Taking the release for vLLM %s; --target picks another: %s", name, ", ".join(others))
+    if release.trial:
+        log.warning("%s is a trial: the overlay does not list that vLLM release as supported", name)
+    return Selection(name, release, (mirror or release.reference).at(release.digest))
+
+
+def repositories(lock: Lock, path: Path, mirror: Reference | None) -> list[Reference]:
+    """Where the lock's releases can be pulled from."""
+    names = {release.reference.name for release in lock.select([], path).values()}
+    return [Reference.parse(name) for name in sorted(names | ({mirror.name} if mirror else set()))]
