@@ -23,10 +23,12 @@ from veneer.drift.rules import (
     declared,
     guards,
     imports,
+    messages,
     overrides,
     reach,
     requirements,
     results,
+    settings,
     stand_ins,
     strings,
     subclasses,
@@ -35,7 +37,7 @@ from veneer.errors import VeneerError
 
 _RULES = (
     *(imports, attributes, guards, calls, results, overrides, reach),
-    *(subclasses, stand_ins, declared, choices, strings, requirements, bodies),
+    *(subclasses, stand_ins, declared, choices, settings, strings, messages, requirements, bodies),
 )
 _STACK_DEPTH = 6000
 

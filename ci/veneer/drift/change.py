@@ -66,6 +66,9 @@ class Change:
             shown, line, symbol, kind, severity, message, str(before), str(after), moved_to or "", diff, identity
         )
 
+    def lost(self, at: Location, symbol: str, kind: str, message: str, moved_to: str | None = None) -> Finding:
+        return self.finding(at, symbol, kind, message, before="present", after="absent", moved_to=moved_to)
+
     def not_analysed(self, at: Location, message: str) -> None:
         self.coverage.notes.append(note(at, message))
 

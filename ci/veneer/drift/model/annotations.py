@@ -93,7 +93,7 @@ def _aliased(world: World, name: ast.Name | ast.Attribute) -> ast.expr | None:
 def choices(world: World, annotation: ast.AST | None) -> frozenset[str] | None:
     """The strings that an annotation made of `Literal`s admits; None if it may admit others."""
     match annotation:
-        case ast.Constant(value=None):
+        case ast.Constant(value=None) | ast.Name("str"):  # `| str` makes room for plugins, not for dropped choices
             return frozenset()
         case ast.Constant(value=str()):
             return choices(world, _unquoted(annotation))

@@ -35,7 +35,7 @@ def _is_worth_asking(world: World, node: ast.AST) -> bool:
 
 @remembered(on_cycle=None)
 def _definitions(world: World, name: str) -> set[tuple[str, str]]:
-    pattern = re.compile(rf"def {name}\(.*?:\n|    {name}(?=:| =)|self\.{name}(?=:| =)", re.DOTALL)
+    pattern = re.compile(rf"{name}(?:(?<=def {name})\(.*?:\n|(?<=[ .]{name})(?=:| =))", re.DOTALL)
     release = world.release
     return {
         (module, text) for module in release.words.modules_with(name) for text in pattern.findall(release.text(module))

@@ -14,6 +14,7 @@ from veneer.drift.model.syntax import (
     Def,
     Source,
     decorators,
+    is_property,
     is_upstream,
     keyword,
     name_of,
@@ -122,6 +123,8 @@ def _skipped(world: World, hook: Hook) -> int:
         return leading
     decorated = hook.function if hook.style == "override" else target_function(world, hook)
     is_static = hook.wrapper == "staticmethod" or (decorated is not None and "staticmethod" in decorators(decorated))
+    if hook.style == "patch" and not hook.wrapper and hook.function:
+        is_static &= [parameter.arg for parameter in positional_parameters(hook.function)[:1]] != ["self"]
     return leading + int(not is_static or hook.wrapper == "classmethod")
 
 
@@ -213,8 +216,10 @@ def _replacement(world: World, value: ast.AST) -> tuple[Function | Class | None,
     if isinstance(value, ast.Call) and name_of(value) == "__get__" and isinstance(value.func, ast.Attribute):
         wrapper, value = "MethodType", value.func.value
     found = [v for v in inference.infer(world, value) if isinstance(v, Function | Class) and not is_upstream(v.node)]
-    if found and not wrapper:
-        wrapper = next(iter(decorators(found[0].node) & {"staticmethod", "classmethod", "property"}), "")
+    if found and is_property(found[0].node):
+        wrapper = wrapper or "property"
+    elif found and not wrapper:
+        wrapper = next(iter(decorators(found[0].node) & {"staticmethod", "classmethod"}), "")
     return found[0] if found else None, wrapper
 
 

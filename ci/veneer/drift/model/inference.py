@@ -315,6 +315,9 @@ def _foreign_result(world: World, name: str, call: ast.Call) -> Values:
             return infer(world, subject)
         case _, [items, *_] if name in _SAME_ITEMS:
             return (Collection("sequence", (elements(world, infer(world, items)),)),)
+        case "builtins.zip", [*groups] if not any(isinstance(group, ast.Starred) for group in groups):
+            row = Collection("tuple", tuple(elements(world, infer(world, group)) for group in groups))
+            return (Collection("sequence", ((row,),)),)
         case "builtins.next" | "builtins.max" | "builtins.min", [items]:
             return elements(world, infer(world, items))
     may_hand_back = name in _REGROUPING or name.partition(".")[0] in ("collections", "itertools", "heapq", "random")

@@ -42,6 +42,10 @@ def spell(world: World, values: Values) -> str:
     return " or ".join(dict.fromkeys(family(world, value) or "None" for value in values))
 
 
+def are_objects(values: Values) -> bool:
+    return all(isinstance(value, Instance) or value == NONE for value in values)
+
+
 def are_unlike(before: World, old: Values, after: World, new: Values) -> bool:
     """Whether nothing of the old type can pass for the new one."""
     pairs = [(a, b) for a in old if a != NONE for b in new if b != NONE]
@@ -64,8 +68,11 @@ def _differ(before: World, old: Value, after: World, new: Value) -> bool:
     return True
 
 
-def changed_type(before: World, old: Parameter, after: World, new: Parameter) -> str | None:
+def changed_type(before: World, old: Parameter, after: World, new: Parameter, *, objects: bool = True) -> str | None:
+    """How a parameter's type has changed. Without `objects`, one class in place of another does not count."""
     was, now = annotations.promised(before, old.annotation), annotations.promised(after, new.annotation)
+    if not objects and are_objects(was + now):
+        return None
     return f"{spell(after, now)}, not {spell(before, was)}" if are_unlike(before, was, after, now) else None
 
 

@@ -13,7 +13,7 @@ from veneer.drift.model.world import World, remembered
 _ALIKE = 0.72
 
 
-def _definers(world: World, name: str) -> set[str]:
+def definers(world: World, name: str) -> set[str]:
     word = re.escape(name)
     return set(world.release.search(name, rf"^(?:(?:class|def|async def) {word}\b|{word}\s*[:=])"))
 
@@ -25,9 +25,8 @@ def _closest(text: str, candidates: set[str], cutoff: float = 0) -> str | None:
 @remembered(on_cycle=None)
 def moved_name(after: World, before: World, module: str, name: str) -> str | None:
     """The new home of a module's class, function or constant."""
-    now, was = _definers(after, name), _definers(before, name)
-    only_passed_on = module not in was and len(now) == 1
-    home = _closest(module, now if only_passed_on else now - was)
+    now, was = definers(after, name), definers(before, name)
+    home = _closest(module, now - was or (now - {module} if len(now) == 1 else set()))
     return f"{home}.{name}" if home else moved_module(after, before, f"{module}.{name}")
 
 
@@ -38,7 +37,7 @@ def moved_module(after: World, before: World, module: str) -> str | None:
     if source is None:
         return None
     names = [node.name for node in source.tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)][:8]
-    homes = [home for name in names for home in sorted(_definers(after, name) - _definers(before, name))]
+    homes = [home for name in names for home in sorted(definers(after, name) - definers(before, name))]
     if homes and homes.count(best := max(homes, key=homes.count)) * 2 >= len(names):
         return best
     last = module.rpartition(".")[2]

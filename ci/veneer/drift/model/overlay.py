@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from veneer.drift.model.syntax import Source, in_vllm, parse
+from veneer.drift.model.syntax import Def, Source, in_vllm, parse
 from veneer.errors import VeneerError
 from veneer.image.documents import decode
 from veneer.image.patches import PATCH_FILES, Patch, parse_patch_file
@@ -72,6 +72,12 @@ class Overlay:
             for name, nodes in source.mentions.items():
                 found.setdefault(name, []).extend(nodes)
         return found
+
+    @cached_property
+    def defined(self) -> set[str]:
+        """The names of the overlay's own classes and functions."""
+        nodes = (node for source in self.sources for node in source.nodes)
+        return {node.name for node in nodes if isinstance(node, Def | ast.ClassDef)}
 
     def applies(self, declared: DeclaredPatch, version: Version | None) -> bool:
         """An unlisted release is taken to get the patches of the newest listed one."""

@@ -2,13 +2,16 @@
 
 import ast
 import re
+from collections import Counter
 
 from veneer.drift.model import flow, inference, members
+from veneer.drift.model.scopes import bindings
 from veneer.drift.model.syntax import is_upstream, parent, string
+from veneer.drift.model.values import Instance
 from veneer.drift.model.words import words_of
 from veneer.drift.model.world import World, remembered
 
-_MOST_FILES = 60
+_MOST_FILES = 12
 
 
 @remembered(on_cycle=False)
@@ -55,19 +58,44 @@ def has_option(world: World, option: str) -> bool:
     )
 
 
-@remembered(on_cycle=False)
-def has_text(world: World, text: str) -> bool:
-    """Whether a string of the release, as the parser joins it, holds `text`."""
+def is_shared(world: World, name: str) -> bool:
+    """Whether a variable is known beyond the one module that declares it."""
+    return len(world.release.words.modules_with(name)) > 1
+
+
+def is_callable_through(dispatcher: str, world: World, method: str) -> bool:
+    receiver = _receiver_of(world, dispatcher)
+    return receiver is None or members.member(world, Instance(receiver), method).found
+
+
+@remembered(on_cycle=None)
+def _receiver_of(world: World, dispatcher: str) -> ast.ClassDef | None:
+    """The class that has most of the methods which upstream itself calls by name through `dispatcher`."""
+    release = world.release
+    callers = set(release.words.modules_with(dispatcher))
+    pattern = re.compile(rf"""{dispatcher}\(\s*["'](\w+)["']""")
+    sending = {module: found for module in callers if (found := pattern.findall(release.text(module)))}
+    names = {name for found in sending.values() for name in found}
+    votes = Counter(module for name in sorted(names) for module in release.search(name, rf"def {name}\(self"))
+    best = next((module for module, _ in votes.most_common() if module not in sending), None)
+    source = release.source(best) if best else None
+    classes = source.all(ast.ClassDef) if source else []
+    return max(classes, key=lambda cls: len(names & bindings(cls).keys()), default=None)
+
+
+@remembered(on_cycle=[])
+def writers_of(world: World, text: str) -> list[str]:
+    """The modules with a string that holds `text`, once the parser has joined its pieces."""
+    release = world.release
     words = [word.decode() for word in words_of(text.encode(errors="replace"))]
-    whole = words[1:-1] or [word for word in words if world.release.words.modules_with(word)]
-    modules = world.release.words.modules_with(" ".join(whole))
-    modules = [module for module in modules if all(word in world.release.text(module) for word in words)]
-    likeliest = sorted(modules, key=lambda module: text not in world.release.text(module))[:_MOST_FILES]
-    return any(
-        text in (string(node) or "") and not isinstance(parent(node), ast.Expr)
-        for source in filter(None, map(world.release.source, likeliest))
-        for node in source.all(ast.Constant)
-    )
+    whole = words[1:-1] or [word for word in words if release.words.modules_with(word)]
+    joined = re.compile(r"""(?:["']\s*[fr]?["'])?""".join(map(re.escape, text)))
+    likely = [module for module in release.words.modules_with(" ".join(whole)) if joined.search(release.text(module))]
+    return [
+        source.name
+        for source in filter(None, map(release.source, likely[:_MOST_FILES]))
+        if any(text in (string(n) or "") and not isinstance(parent(n), ast.Expr) for n in source.all(ast.Constant))
+    ]
 
 
 def upstream_definition(world: World, node: ast.AST) -> ast.AST | None:

@@ -11,8 +11,8 @@ from veneer.drift.model import flow, hooks, inference, members, signatures
 from veneer.drift.model.binding import Arguments
 from veneer.drift.model.hooks import Hook
 from veneer.drift.model.scopes import for_typing_only, is_written, scope_of
-from veneer.drift.model.syntax import Source, call_of, name_of, parent, source_of, string
-from veneer.drift.model.values import Class, Foreign, Function, Instance, Module, Super, Value, Values
+from veneer.drift.model.syntax import Source, call_of, decorators, function_of, name_of, parent, source_of, string
+from veneer.drift.model.values import Class, Collection, Foreign, Function, Instance, Module, Super, Value, Values
 from veneer.drift.model.world import World, remembered
 
 Reach = Literal["surely", "maybe", "never"]
@@ -120,9 +120,16 @@ def member_uses(world: World, hook: Hook) -> Iterator[ast.AST]:
             if string(node):
                 yield node
             elif isinstance(node, ast.Attribute) and not is_written(node):
-                receivers = [v for v in inference.infer(world, node.value) if isinstance(v, Class | Instance | Super)]
-                if not receivers or any(_may_be(world, receiver, family, hook) for receiver in receivers):
+                values = inference.infer(world, node.value)
+                receivers = [value for value in values if isinstance(value, Class | Instance | Super)]
+                is_elsewhere = bool(values) and all(map(_is_no_instance_of_ours, values))
+                if any(_may_be(world, r, family, hook) for r in receivers) if receivers else not is_elsewhere:
                     yield node
+
+
+def _is_no_instance_of_ours(value: Value) -> bool:
+    is_library = isinstance(value, Foreign) and value.name.count(".") == 1 and value.name.rpartition(".")[2].islower()
+    return is_library or isinstance(value, Module | Collection)
 
 
 def _member_users(world: World, name: str) -> list[str]:
@@ -139,7 +146,35 @@ def _may_be(world: World, receiver: Class | Instance | Super, family: tuple[ast.
 
 
 def is_member_used(world: World, hook: Hook) -> bool:
-    return len(_member_users(world, hook.name)) > _MOST_FILES or any(member_uses(world, hook))
+    """A method that merely hands on to its namesake counts only if something else still uses the name."""
+    users = _member_users(world, hook.name)
+    if len(users) > _MOST_FILES:
+        return True
+    is_relayed = False
+    for use in member_uses(world, hook):
+        if name_of(function_of(use)) != hook.name:
+            return True
+        is_relayed = True
+    mentions = (node for source in nearest(world, users, hook) for node in source.mentions.get(hook.name, ()))
+    relays = (function_of(use) for use in member_uses(world, hook))
+    return is_relayed and (
+        any(name_of(function_of(node)) != hook.name for node in mentions)
+        or any(decorators(relay) for relay in relays if relay)
+    )
+
+
+def typed_uses(world: World, hook: Hook) -> tuple[bool, set[tuple[str, str]]]:
+    """Whether a receiver of the owner's family uses the member, and the other receivers that may."""
+    assert not isinstance(hook.owner, Module)
+    family = members.lineage(world, hook.owner.node)
+    is_sure, doubtful = False, set()
+    for use in member_uses(world, hook):
+        receivers = inference.infer(world, use.value) if isinstance(use, ast.Attribute) else ()
+        if any(isinstance(value, Class | Instance) and value.node in family for value in receivers):
+            is_sure = True
+        else:
+            doubtful.add((source_of(use).name, ast.unparse(use)))
+    return is_sure, doubtful
 
 
 def global_uses(world: World, module: str, name: str) -> set[str]:

@@ -147,9 +147,7 @@ def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iter
         effect = ", so setting it has no effect" if writes else ""
         message = f"{gone.owner} has no {name} in {change.release}{effect}."
         kind = "symbol-removed" if gone.in_module and not name.isupper() else "attribute-removed"
-        yield change.finding(
-            node, gone.symbol, kind, message, before="present", after="absent", moved_to=gone.successor
-        )
+        yield change.lost(node, gone.symbol, kind, message, gone.successor)
 
 
 def _is_probed(node: ast.AST, name: str) -> bool:
@@ -257,4 +255,4 @@ def _operator(change: Change, node: ast.AST, symbol: str, name: str) -> Iterator
     is_own = any(string(mention) for mention in change.overlay.mentions.get(name, ()))
     if had and not has and not is_own and change.runs(node):
         message = f"{change.release} neither registers nor calls the operator {name}."
-        yield change.finding(node, symbol, "symbol-removed", message, before="present", after="absent")
+        yield change.lost(node, symbol, "symbol-removed", message)

@@ -74,7 +74,7 @@ def _file(change: Change, source: Source) -> Iterator[Finding]:
     before, after = change.before.release, change.after.release
     if source.name not in after.files:
         message = f"{change.release} has no module {source.name}, so this file replaces nothing."
-        yield change.finding(source.tree, source.name, "module-removed", message, before="present", after="absent")
+        yield change.lost(source.tree, source.name, "module-removed", message)
         return
     name = after.files[source.name].relative_to(after.root).as_posix()
     digest = f"sha256:{hashlib.sha256(after.files[source.name].read_bytes()).hexdigest()}"

@@ -24,9 +24,7 @@ def check(change: Change) -> Iterator[Finding]:
         is_harmless = len(lost) < len(texts) or catcher(at, frozenset({"KeyError", "ValueError"}))
         if lost and not is_harmless and change.runs(at):
             message = f"{name_of(subject)} no longer has {lost[0]!r} in {change.release}."
-            yield change.finding(
-                at, f"{qualified(was[0])}.{lost[0]}", "string-reference", message, before="present", after="absent"
-            )
+            yield change.lost(at, f"{qualified(was[0])}.{lost[0]}", "string-reference", message)
 
 
 def _lookups(change: Change) -> Iterator[tuple[ast.AST, ast.AST, ast.expr, bool]]:

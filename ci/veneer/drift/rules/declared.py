@@ -24,9 +24,7 @@ def check(change: Change) -> Iterator[Finding]:
         if members.resolve(change.after, holder) is None or (found and not found.found and patch.kind != "add"):
             message = f"{change.release} has no {patch.target}, which is declared as a patch's target ({patch.kind})."
             moved = moves.moved_path(change.before, change.after, patch.target)
-            yield change.finding(
-                declared, declared.target, "patch-target", message, before="present", after="absent", moved_to=moved
-            )
+            yield change.lost(declared, declared.target, "patch-target", message, moved)
         elif found is None:
             change.not_analysed(declared, f"what {holder} is could not be inferred")
         elif found.found and patch.kind == "add":

@@ -7,13 +7,12 @@ from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, flow, inference, members
 from veneer.drift.model.deduction import settled
+from veneer.drift.model.destinations import is_reporting
 from veneer.drift.model.scopes import catcher, guards, is_written
-from veneer.drift.model.syntax import ancestors, function_of, in_vllm, name_of, own_nodes, parent, source_of
+from veneer.drift.model.syntax import ancestors, function_of, in_vllm, own_nodes, parent, source_of
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
 from veneer.drift.rules.attributes import ATTRIBUTE_ERROR, is_probe, loss, unknown_receiver
-
-_REPORTING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "print"}
 
 
 def check(change: Change) -> Iterator[Finding]:
@@ -29,15 +28,7 @@ def check(change: Change) -> Iterator[Finding]:
                 gone = loss(change, receiver, name)
                 if gone and change.runs(node) and change.ran(node) and not _has_fallback(change, node):
                     message = f"{gone.owner} has no {name} in {change.release}, and this guard hides that."
-                    yield change.finding(
-                        node,
-                        gone.symbol,
-                        "getattr-default",
-                        message,
-                        before="present",
-                        after="absent",
-                        moved_to=gone.successor,
-                    )
+                    yield change.lost(node, gone.symbol, "getattr-default", message, gone.successor)
 
 
 def _probes(change: Change) -> Iterator[tuple[ast.expr, ast.expr, list[str]]]:
@@ -51,16 +42,6 @@ def _probes(change: Change) -> Iterator[tuple[ast.expr, ast.expr, list[str]]]:
 def _has(world: World, receiver: ast.AST, name: str) -> bool:
     found = members.any_member(world, settled(world, receiver), name)
     return found is not None and found.found
-
-
-def is_reporting(node: ast.AST) -> bool:
-    """Whether the node is part of a log line or an error message."""
-    return any(
-        isinstance(part, ast.Raise)
-        or (isinstance(part, ast.Call) and name_of(part).removesuffix("_once") in _REPORTING)
-        or (isinstance(holder := parent(part), ast.Assert) and part is holder.msg)
-        for part in (node, *ancestors(node))
-    )
 
 
 def does_work(node: ast.AST) -> bool:

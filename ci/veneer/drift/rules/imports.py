@@ -45,16 +45,14 @@ def missing(change: Change, at: ast.AST, module: str, name: str | None) -> Findi
     if not after.has_module(module):
         kind = "symbol-moved" if moved else "module-removed"
         message = f"{change.release} has no module {module}."
-        return change.finding(
-            at, symbol if moved else module, kind, message, before="present", after="absent", moved_to=moved
-        )
+        return change.lost(at, symbol if moved else module, kind, message, moved)
     assert name is not None
     source = after.source(module)
     typing_only = source is not None and any(map(for_typing_only, bindings(source.tree).get(name, ())))
     message = f"{module} has {f'{name} only for type checkers' if typing_only else f'no {name}'} in {change.release}."
     successor = moved or moves.successor(before, Module(module), after, Module(module), name)
     kind = "symbol-moved" if moved else "symbol-removed"
-    return change.finding(at, symbol, kind, message, before="present", after="absent", moved_to=successor)
+    return change.lost(at, symbol, kind, message, successor)
 
 
 def _has_way_out(change: Change, attempt: ast.AST) -> bool:

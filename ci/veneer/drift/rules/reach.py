@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
@@ -16,14 +17,17 @@ from veneer.drift.rules.subclasses import active_methods
 
 def check(change: Change) -> Iterator[Finding]:
     for old, new in change.hook_pairs():
-        if old is None or not hooks.target(change.before, old).definitions:
+        if old is None:
+            continue
+        if not isinstance(new.owner, Module):
+            yield from _shadowed(change, old, new)
+        if not hooks.target(change.before, old).definitions:
             continue
         if not hooks.target(change.after, new).found:
             yield from _orphan(change, old, new)
         elif isinstance(new.owner, Module):
             yield from _bypassed(change, old, new.owner.name)
         elif not new.name.startswith("__"):
-            yield from _shadowed(change, old, new)
             yield from _uncalled(change, old, new)
 
 
@@ -33,26 +37,28 @@ def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
         return
     if members.unknown_bases(change.after, new.owner.node) - members.unknown_bases(change.before, old.owner.node):
         return
-    if _is_used_by_overlay(change, new) or usage.is_member_used(change.after, new) or _has_heir(change, old, new):
+    if _is_used_by_overlay(change, new) or _has_heir(change, new):
         return
-    if usage.is_member_used(change.before, old):
-        successor = moves.successor(change.before, old.owner, change.after, new.owner, new.name)
-        message = f"{new.name} overrides nothing in {change.release}, so upstream no longer uses it."
-        symbol = hooks.symbol(change.before, old)
-        yield change.finding(
-            new.site, symbol, "override-orphaned", message, before="present", after="absent", moved_to=successor
-        )
+    was_sure, were_doubtful = usage.typed_uses(change.before, old)
+    is_sure, are_doubtful = usage.typed_uses(change.after, new)
+    if is_sure or (are_doubtful - were_doubtful if was_sure else are_doubtful):
+        return
+    successor = moves.successor(change.before, old.owner, change.after, new.owner, new.name)
+    message = f"{new.name} overrides nothing in {change.release}, so upstream no longer uses it."
+    finding = change.lost(new.site, hooks.symbol(change.before, old), "override-orphaned", message, successor)
+    if was_sure or were_doubtful:
+        yield finding
+    elif new.function:
+        yield replace(finding, severity="review")
 
 
-def _has_heir(change: Change, old: Hook, new: Hook) -> bool:
+def _has_heir(change: Change, new: Hook) -> bool:
     """Whether the class also overrides a name that only the later release has, as one written for both would."""
-    siblings = (key for key, hook in hooks.hooks(change.after).items() if hook.owner == new.owner)
     earlier = hooks.hooks(change.before)
     return any(
-        hooks.target(change.after, hooks.hooks(change.after)[key]).definitions
-        and key in earlier
-        and not hooks.target(change.before, earlier[key]).found
-        for key in siblings
+        hooks.target(change.after, hook).definitions and not hooks.target(change.before, earlier[key]).found
+        for key, hook in hooks.hooks(change.after).items()
+        if hook.owner == new.owner and key in earlier
     )
 
 
@@ -70,7 +76,7 @@ def _uncalled(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
         return
     if usage.is_member_used(change.after, new) or not usage.is_member_used(change.before, old):
         return
-    if not _is_used_by_overlay(change, new) and not _has_heir(change, old, new):
+    if not _is_used_by_overlay(change, new) and not _has_heir(change, new):
         message = f"Nothing in {change.release} uses {new.name} any more, so the {hooks.describe(new)} has no effect."
         yield change.finding(
             new.site, hooks.symbol(change.before, old), "no-longer-called", message, before="used", after="unused"
@@ -107,6 +113,8 @@ def _shadowed(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
 
     if new.style != "override" and not isinstance(new.owner, Class):
         return
+    if new.function is None and isinstance(next(iter(hooks.target(change.after, new).definitions), None), ast.Name):
+        return  # upstream refines a default of its own, presumably starting from ours
     settable = isinstance(new.site, Def) and any(name_of(node) == "setter" for node in new.site.decorator_list)
     if not settable and (now := writes(change.after, new)) and not writes(change.before, old):
         effect = "fails on" if isinstance(new.site, Def) and is_property(new.site) else "hides"

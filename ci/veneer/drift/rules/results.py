@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
-from veneer.drift.model import inference, likeness, members
-from veneer.drift.model.scopes import guards
+from veneer.drift.model import inference, likeness, members, spelling
+from veneer.drift.model.scopes import guards, is_written
 from veneer.drift.model.syntax import (
     Def,
     decorators,
@@ -22,7 +22,7 @@ from veneer.drift.model.world import World
 
 
 def check(change: Change) -> Iterator[Finding]:
-    for finding, node in (*_unpackings(change), *_indexes(change), *_calls(change)):
+    for finding, node in (*_unpackings(change), *_indexes(change), *_calls(change), *_fields(change)):
         if change.runs(node) and change.ran(node):
             yield finding
 
@@ -169,11 +169,35 @@ def _calls(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
         elif _is_used_whole(use):
             was, now = inference.infer(change.before, call), inference.infer(change.after, call)
             emptied = now == (NONE,) and was not in ((), (NONE,))
-            both_objects = all(isinstance(value, Instance) or value == NONE for value in was + now)
-            if emptied or (not both_objects and likeness.are_unlike(change.before, was, change.after, now)):
+            if emptied or (
+                not likeness.are_objects(was + now) and likeness.are_unlike(change.before, was, change.after, now)
+            ):
                 before, after = likeness.spell(change.before, was), likeness.spell(change.after, now)
                 message = f"{old.name} returns {after} in {change.release}; the result is used as it was before."
                 yield change.finding(call, qualified(old), "result-shape", message, before=before, after=after), call
+
+
+def _fields(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
+    """Fields whose declared type is of another family, where the overlay computes with them or sets them."""
+    for node in change.nodes(ast.Attribute):
+        use = parent(node)
+        computes = isinstance(use, ast.BinOp | ast.AugAssign | ast.For | ast.comprehension | ast.Compare)
+        if not (computes or is_written(node) or (isinstance(use, ast.Subscript | ast.Attribute) and use.value is node)):
+            continue
+        old, new = (spelling.upstream_definition(world, node) for world in (change.before, change.after))
+        if old and new and all(isinstance(parent(field), ast.AnnAssign) for field in (old, new)):
+            was, now = inference.infer(change.before, old), inference.infer(change.after, new)
+            against_none = isinstance(use, ast.Compare) and isinstance(use.ops[0], ast.Is | ast.IsNot)
+            if likeness.are_unlike(change.before, was, change.after, now) and not against_none:
+                before, after = likeness.spell(change.before, was), likeness.spell(change.after, now)
+                message = f"{node.attr} is {after} in {change.release}, and was {before}."
+                if not likeness.are_objects(was + now):
+                    yield (
+                        change.finding(
+                            node, qualified(old), "type-changed", message, severity="review", before=before, after=after
+                        ),
+                        node,
+                    )
 
 
 def _is_misused(old: Def, new: Def, use: ast.AST | None) -> bool:

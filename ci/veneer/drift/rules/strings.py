@@ -1,60 +1,52 @@
-"""Strings that name upstream things: objects, classes, methods, options, variables, routes and log text."""
+"""Strings that name upstream things: objects, files, classes, methods, options, variables, routes and metrics."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, inference, members, moves, spelling
+from veneer.drift.model.destinations import ends, is_matched, is_reporting
 from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, block_of, catcher, is_written
 from veneer.drift.model.syntax import is_upstream, name_of, parent, statement_of, string
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
-from veneer.drift.rules.guards import is_reporting
 
 _PATH = re.compile(r"vllm(\.\w+)+(:[\w.]+)?|vllm:[A-Z][\w.]*")
+_FILE = re.compile(r"vllm(/\w+)+\.py")
 _TAGGED = re.compile(r"vllm::?\w+|/[\w{}/.-]{3,}")
 _OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]+")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
-_NOT_LITERAL = re.compile(r"%[-.\d]*[a-z]|\\[a-zA-Z][+*?]?|\{[^}]*\}|\[[^]]*\][+*?]?|\.[*+]\??|[\\^$()|+*?]")
-_MATCHING = {"startswith", "endswith", "search", "match", "fullmatch", "findall", "finditer", "find", "count", "index"}
-_SHORTEST_TEXT = 10
+_CLASS_LIKE = re.compile(r"[A-Z]\w*[a-z0-9][A-Z]\w*|[A-Z]{2,}[a-z]\w+")
+_CALLS_BY_NAME = re.compile(r"rpc|methodcaller|utility|execute_method")
 
 
 @dataclass(frozen=True)
 class Reference:
     what: str
-    symbol: str
-    exists: Callable[[World, str], bool]
     text: str
+    exists: Callable[[World, str], bool]
+    prefix: str = ""
 
-    def holds(self, world: World) -> bool:
-        return self.exists(world, self.text)
+    def is_only_in(self, world: World, other: World) -> bool:
+        return not self.exists(other, self.text) and self.exists(world, self.text)
 
 
 def check(change: Change) -> Iterator[Finding]:
+    before, after = change.before, change.after
     for node in change.nodes(ast.expr):
-        for reference in _references(change, node):
-            if reference.holds(change.after) or not reference.holds(change.before):
-                continue
-            if any(map(change.runs, _uses(change, node))) and change.runs(node) and not _has_alternative(change, node):
-                moved = (
-                    moves.moved_path(change.before, change.after, reference.text)
-                    if reference.what == "object"
-                    else None
-                )
-                message = f"{change.release} no longer has the {reference.what} that {reference.text!r} names."
-                yield change.finding(
-                    node,
-                    reference.symbol,
-                    "string-reference",
-                    message,
-                    before="present",
-                    after="absent",
-                    moved_to=moved,
-                )
+        lost = next((found for found in _references(change, node) if found.is_only_in(before, after)), None)
+        if lost is None or not change.runs(node) or not any(map(change.runs, ends(after, node))):
+            continue
+        if not _has_alternative(change, node):
+            is_object = lost.what == "object"
+            symbol = lost.text.replace(":", ".") if is_object else lost.prefix + lost.text
+            moved = moves.moved_path(before, after, lost.text) if is_object else None
+            message = f"{change.release} no longer has the {lost.what} {lost.text!r}."
+            yield change.lost(node, symbol, "string-reference", message, moved)
 
 
 def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
@@ -65,64 +57,49 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
         text = string(node)
     if not text or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
         return
-    uses = _uses(change, node)
+    uses = ends(change.after, node)
     if _PATH.fullmatch(text):
-        if not any(name_of(parent(use)) == "find_spec" or catcher(use, IMPORT_ERRORS | ANY_ERROR) for use in uses):
-            yield Reference("object", text.replace(":", "."), _resolves, text)
+        if not all(name_of(parent(use)) == "find_spec" or catcher(use, IMPORT_ERRORS | ANY_ERROR) for use in uses):
+            yield Reference("object", text, _resolves)
+    elif _FILE.fullmatch(text):
+        yield Reference("file", text, lambda world, name: (world.release.root / name).is_file())
     elif _TAGGED.fullmatch(text):
-        if not any(_is_decorator_argument(use) for use in uses):
-            yield Reference("route" if text[0] == "/" else "name", text, spelling.has_tag, text)
+        if not any(map(_is_decorator_argument, change.overlay.mentions[text])):
+            yield Reference("route" if text[0] == "/" else "name", text, spelling.has_tag)
     elif _VARIABLE.fullmatch(text) and (text.startswith("VLLM_") or any(map(_reads_environment, uses))):
-        yield Reference("environment variable", f"env:{text}", spelling.has_literal, text)
+        yield Reference("environment variable", text, spelling.has_literal, "env:")
+        yield Reference("code that reads", text, spelling.is_shared, "env:")
     elif text.isidentifier():
-        yield from _identifier(change, text, uses)
-    elif " " in text.strip() and any(map(_is_matched, uses)):
-        fragment = max(_NOT_LITERAL.split(text), key=len).strip()
-        if len(fragment) >= _SHORTEST_TEXT and " " in fragment:
-            yield Reference("message", f"log:{text}", spelling.has_text, fragment)
+        yield from (reference for use in uses for reference in _identifier(change, text, use))
     elif text.startswith("--") or "vllm" in text:
         for option in _OPTION.findall(text):
-            if not any(
-                name_of(parent(own)) in ("add_argument", "option", "Option")
-                for own in change.overlay.mentions.get(option, ())
-            ):
-                yield Reference("option", f"option:{option}", spelling.has_option, option)
+            adders = {name_of(parent(own)) for own in change.overlay.mentions.get(option, ())}
+            if not adders & {"add_argument", "option", "Option"}:
+                yield Reference("option", option, spelling.has_option, "option:")
 
 
-def _identifier(change: Change, text: str, uses: list[ast.AST]) -> Iterator[Reference]:
-    for use in uses:
-        holder = parent(use)
-        holder = parent(holder) if isinstance(holder, ast.keyword) else holder
-        others = [part for part in ast.iter_child_nodes(holder) if part is not use] if holder else []
-        if _is_matched(use) and any(_is_class_name(change.after, other) for other in others):
-            yield Reference("class", text, spelling.has_class, text)
-        elif isinstance(holder, ast.Call) and _calls_by_name(change, holder, use):
-            yield Reference("method", text, spelling.has_method, text)
-        elif "_" in text.strip("_") or not text.islower():
-            meets = isinstance(holder, ast.Call | ast.Compare | ast.Subscript | ast.Assign) and _meets_upstream(
-                change, holder
-            )
-            if meets and not name_of(holder).startswith(("register", "getattr", "hasattr", "setattr")):
-                yield Reference("name", text, spelling.has_name, text)
+def _identifier(change: Change, text: str, use: ast.AST) -> Iterator[Reference]:
+    holder = parent(use)
+    holder = parent(holder) if isinstance(holder, ast.keyword) else holder
+    if holder is None or name_of(holder) in ("getattr", "hasattr", "setattr") or text in change.overlay.defined:
+        return
+    looked_up = name_of(holder) == "get" or isinstance(holder, ast.Subscript)
+    if (is_matched(use) or looked_up) and _handles_class_names(change.after, holder):
+        yield Reference("class", text, spelling.has_class)
+    elif isinstance(holder, ast.Call) and _calls_by_name(holder, use):
+        yield Reference("method", text, spelling.has_method)
+        yield Reference("remote method", text, partial(spelling.is_callable_through, name_of(holder)))
+    elif name_of(holder).startswith("register"):
+        if _meets_upstream(change.before, holder) and not spelling.has_literal(change.before, text):
+            yield Reference("class", text, spelling.has_class)
+    elif (_CLASS_LIKE.fullmatch(text) and is_matched(use)) or (
+        ("_" in text.strip("_") or not text.islower()) and _meets_upstream(change.before, holder)
+    ):
+        yield Reference("name", text, spelling.has_name)
 
 
 def _resolves(world: World, path: str) -> bool:
     return members.resolve(world, path) is not None or (":" not in path and spelling.is_group(world, path))
-
-
-def _uses(change: Change, node: ast.AST, depth: int = 3) -> list[ast.AST]:
-    """Where a string ends up: through displays, `re.compile`, loops, and the constant that it is assigned to."""
-    holder = parent(node)
-    if holder and (
-        isinstance(holder, ast.Tuple | ast.List | ast.Set) or name_of(holder) in ("compile", "frozenset", "escape")
-    ):
-        return _uses(change, holder, depth)
-    target = holder.targets[0] if isinstance(holder, ast.Assign) else getattr(holder, "target", None)
-    if depth and isinstance(target, ast.Name | ast.Attribute) and not _meets_upstream(change, target):
-        mentions = change.overlay.mentions.get(name_of(target), ())
-        reads = [use for use in mentions if isinstance(use, ast.Name | ast.Attribute) and not is_written(use)]
-        return [end for use in reads[:20] for end in _uses(change, use, depth - 1)] or [node]
-    return [node]
 
 
 def _is_annotation(node: ast.AST) -> bool:
@@ -136,47 +113,28 @@ def _is_decorator_argument(use: ast.AST) -> bool:
 
 def _reads_environment(use: ast.AST) -> bool:
     holder = parent(use)
-    holder = parent(holder) if isinstance(holder, ast.Dict) else holder
+    holder = parent(holder) if isinstance(holder, ast.keyword) else holder
     return isinstance(holder, ast.expr) and bool(re.search(r"environ|[gs]etenv|\benv\b", ast.unparse(holder)))
 
 
-def _is_matched(use: ast.AST) -> bool:
-    holder = parent(use)
-    if isinstance(holder, ast.keyword):
-        return holder.arg in ("match", "message")
-    return isinstance(holder, ast.Compare) or (
-        isinstance(holder, ast.Call | ast.Attribute) and name_of(holder) in _MATCHING
-    )
+def _handles_class_names(world: World, operation: ast.AST) -> bool:
+    parts = (part for operand in ast.iter_child_nodes(operation) for part in ast.walk(inference.origin(world, operand)))
+    return any(isinstance(part, ast.Attribute) and part.attr in ("__name__", "__qualname__") for part in parts)
 
 
-def _is_class_name(world: World, node: ast.AST) -> bool:
-    return any(name_of(part) in ("__name__", "__qualname__") for part in ast.walk(inference.origin(world, node)))
-
-
-def _calls_by_name(change: Change, call: ast.Call, use: ast.AST) -> bool:
-    """A call that takes the name of a method: an RPC, or `operator.methodcaller`."""
+def _calls_by_name(call: ast.Call, use: ast.AST) -> bool:
     is_first = call.args[:1] == [use] or getattr(parent(use), "arg", None) == "method"
-    return is_first and bool(re.search(r"rpc|methodcaller|utility|execute_method", name_of(call)))
+    return is_first and bool(_CALLS_BY_NAME.search(name_of(call)))
 
 
-def _meets_upstream(change: Change, expression: ast.AST) -> bool:
-    """Whether the callee, the table or the other side of a comparison belongs to upstream."""
-    world = change.before
-    if isinstance(expression, ast.Call):
-        if any(
-            isinstance(v, Function | Class) and is_upstream(v.node) for v in inference.infer(world, expression.func)
-        ):
-            return True
-        return name_of(expression) in ("get", "pop") and _meets_upstream(
-            change, getattr(expression.func, "value", None) or ast.Pass()
-        )
-    if isinstance(expression, ast.Attribute):
-        found = members.any_member(world, inference.infer(world, expression.value), expression.attr)
-        return found is not None and any(map(is_upstream, found.definitions))
-    if isinstance(expression, ast.Name):
-        return spelling.upstream_definition(world, expression) is not None
-    is_operation = isinstance(expression, ast.Compare | ast.Subscript | ast.Assign)
-    return is_operation and any(_meets_upstream(change, part) for part in ast.iter_child_nodes(expression))
+def _meets_upstream(world: World, node: ast.AST) -> bool:
+    """Whether the callee, the table that is written to, or the other side of a comparison belongs to upstream."""
+    if isinstance(node, ast.Call):
+        return any(isinstance(v, Function | Class) and is_upstream(v.node) for v in inference.infer(world, node.func))
+    if isinstance(node, ast.Name | ast.Attribute):
+        return spelling.upstream_definition(world, node) is not None
+    is_operation = isinstance(node, ast.Compare | ast.Assign) or (isinstance(node, ast.Subscript) and is_written(node))
+    return is_operation and any(_meets_upstream(world, part) for part in ast.iter_child_nodes(node))
 
 
 def _has_alternative(change: Change, node: ast.AST) -> bool:
@@ -185,9 +143,5 @@ def _has_alternative(change: Change, node: ast.AST) -> bool:
     block: list[ast.AST] = [*block_of(statement)] or [statement]
     at = block.index(statement)
     nearby = [statement, *(step for step in block[max(0, at - 1) : at + 2] if isinstance(step, ast.Assign | ast.Expr))]
-    return any(
-        reference.holds(change.after) and not reference.holds(change.before)
-        for step in nearby
-        for other in ast.walk(step)
-        for reference in _references(change, other)
-    )
+    others = (reference for step in nearby for other in ast.walk(step) for reference in _references(change, other))
+    return any(reference.is_only_in(change.after, change.before) for reference in others)

@@ -9,6 +9,7 @@ from veneer.drift.findings import Finding
 from veneer.drift.model import fields, hooks, inference, members, usage
 from veneer.drift.model.hooks import Hook, Site
 from veneer.drift.model.scopes import (
+    assigned,
     bindings,
     catcher,
     guards,
@@ -30,6 +31,7 @@ from veneer.drift.model.syntax import (
     only_raises,
     place,
     qualified,
+    returned,
     string,
 )
 from veneer.drift.model.values import Class, Function, Instance, Module
@@ -121,19 +123,39 @@ def _required_methods(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
 
 def _plain_caller(change: Change, cls: ast.ClassDef, name: str) -> ast.AST | None:
     """A use that does not first ask the object whether it supports the method."""
-    family = members.lineage(change.after, cls)
+    family, declined = members.lineage(change.after, cls), _declined(change.after, cls)
+    if any(_share_a_subject(name, capability) for capability in declined):
+        return None
     for use in usage.member_uses(change.after, Hook(cls, "override", Instance(cls), name, None)):
         if not isinstance(use, ast.Attribute) or catcher(use, frozenset({"NotImplementedError", "Exception"})):
             continue
         if class_of(use) in family and function_of(use) not in active_methods(change.after, cls):
             continue
         tests = (part for guard in guards(use) if isinstance(guard.test, ast.expr) for part in ast.walk(guard.test))
-        asked = (
-            part.attr for part in tests if isinstance(part, ast.Attribute) and name_of(part.value) == name_of(use.value)
+        asked = [part for part in tests if isinstance(part, ast.Attribute)]
+        is_new = (
+            not members.member(change.before, Instance(cls), part.attr).found
+            for part in asked
+            if name_of(part.value) == name_of(use.value)
         )
-        if all(members.member(change.before, Instance(cls), question).found for question in asked):
+        if not any(is_new) and not any(part.attr in declined for part in asked):
             return use
     return None
+
+
+def _declined(world: World, cls: ast.ClassDef) -> set[str]:
+    """The capabilities that the class does not claim: members that are, or only return, False."""
+    found = set()
+    for name in {name for ancestor in members.lineage(world, cls) for name in bindings(ancestor)}:
+        for node in members.member(world, Instance(cls), name).definitions[:1]:
+            values = returned(node) if isinstance(node, Def) else [assigned(node)]
+            if values and all(isinstance(value, ast.Constant) and value.value is False for value in values):
+                found.add(name)
+    return found
+
+
+def _share_a_subject(first: str, second: str) -> bool:
+    return len(set(first.split("_")) & set(second.split("_")) - {"", "get", "is", "use", "supports"}) >= 2
 
 
 @remembered(on_cycle=frozenset())

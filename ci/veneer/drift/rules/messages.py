@@ -1,0 +1,73 @@
+"""Log and error text that the overlay looks for, and that upstream no longer writes."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from veneer.drift.change import Change
+from veneer.drift.findings import Finding
+from veneer.drift.model import conditions, spelling
+from veneer.drift.model.destinations import ends, is_matched, is_reporting
+from veneer.drift.model.syntax import function_of, name_of, parent, source_of, statement_of, string
+
+_NOT_LITERAL = re.compile(
+    r"%[-.\d]*[a-z]|\\[a-zA-Z][+*?]?|\{[^}]*\}|\[[^]]*\][+*?]?|\.[*+]\??|\(\?P<\w+>|\b\d[\d.,]*\b|[\\^$()|+*?]"
+)
+_SHORTEST = 10
+
+
+def check(change: Change) -> Iterator[Finding]:
+    for node in change.nodes(ast.Constant):
+        fragments = _fragments(change, node)
+        loggers = _watched_loggers(change, node) if fragments else []
+        for fragment in fragments:
+            was = spelling.writers_of(change.before, fragment)
+            if not was or not change.runs(node):
+                continue
+            now = spelling.writers_of(change.after, fragment)
+            if not now and not _has_alternative(change, node):
+                message = f"{change.release} no longer has the text {fragment!r}."
+            elif _heard(was, loggers) and now and not _heard(now, loggers):
+                message = f"{change.release} writes {fragment!r} from {now[0]}, whose logger this file does not watch."
+            else:
+                continue
+            symbol, after = f"log:{string(node)}", now[0] if now else "absent"
+            yield change.finding(node, symbol, "string-reference", message, before=was[0], after=after)
+
+
+def _fragments(change: Change, node: ast.AST) -> list[str]:
+    """The literal parts of a text or a pattern that is looked for."""
+    text = string(node) or ""
+    if " " not in text.strip() or isinstance(parent(node), ast.Expr) or is_reporting(node):
+        return []
+    uses = ends(change.after, node)
+    statement = statement_of(node)
+    is_constant = isinstance(statement, ast.Assign | ast.AnnAssign) and function_of(node) is None
+    is_idle_constant = is_constant and not isinstance(parent(node), ast.keyword) and _is_named_as_sought(statement)
+    if not any(map(is_matched, uses)) and not (is_idle_constant and not any(map(is_reporting, uses))):
+        return []
+    parts = (part.strip() for part in _NOT_LITERAL.split(text))
+    return [part for part in parts if len(part) >= _SHORTEST and " " in part]
+
+
+def _is_named_as_sought(statement: ast.AST) -> bool:
+    names = (node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return any(re.search("log|marker|pattern|needle|expect|ready", name, re.IGNORECASE) for name in names)
+
+
+def _has_alternative(change: Change, node: ast.AST) -> bool:
+    """Whether the same statement also looks for a text that only the later release has."""
+    return any(
+        spelling.writers_of(change.after, fragment) and not spelling.writers_of(change.before, fragment)
+        for other in ast.walk(statement_of(node))
+        for fragment in _fragments(change, other)
+    )
+
+
+def _watched_loggers(change: Change, node: ast.AST) -> list[str]:
+    calls = (call for call in source_of(node).all(ast.Call) if name_of(call) in ("getLogger", "init_logger"))
+    return [name for call in calls for argument in call.args for name in conditions.strings(change.after, argument)]
+
+
+def _heard(modules: list[str], loggers: list[str]) -> bool:
+    return any(f"{module}.".startswith(f"{logger}.") for module in modules for logger in loggers)
