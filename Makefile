@@ -3,6 +3,7 @@ TARGETS := $(shell $(PYTHON) scripts/targets.py)
 NEWEST := $(lastword $(TARGETS))
 VLLM ?= $(NEWEST)
 UV := .venv/bin/uv
+VENEER_SETUP := .venv/.veneer-installed
 SETUP := .venv/.installed
 
 ifeq ($(TARGETS),)
@@ -13,11 +14,15 @@ endif
 
 setup: $(SETUP)
 
-$(SETUP): requirements/uv.txt requirements/dev.txt pyproject.toml overlay/pyproject.toml
+$(VENEER_SETUP): requirements/uv.txt requirements/dev.txt pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --disable-pip-version-check --require-hashes -r requirements/uv.txt
 	$(UV) pip install --quiet --python .venv --require-hashes -r requirements/dev.txt
-	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -e . -e overlay
+	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -e .
+	touch $@
+
+$(SETUP): $(VENEER_SETUP) overlay/pyproject.toml
+	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -e overlay
 	touch $@
 
 demo: $(SETUP)
@@ -49,4 +54,4 @@ pins: $(SETUP)
 	$(PIN) pyproject.toml --group dev -o requirements/dev.txt
 	grep -o '^uv==[^ ]*' requirements/dev.txt | $(PIN) - -o requirements/uv.txt
 
--include tests/rig/engine.mk
+include tests/rig/engine.mk scripts/workflows.mk

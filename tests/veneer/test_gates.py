@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
 from support import ROOT
-from support.programs import call, commit_all, release_tags, tags
+from support.images import push_base, vllm_layers
+from support.programs import VENEER, call, commit_all, manifest, release_tags, tags
+from support.workspace import new_repo
 
 pytestmark = pytest.mark.slow
 
@@ -22,43 +25,46 @@ def record(workspace, name, *more, **options):
     return f"--results={name}.json"
 
 
-def test_the_release_workflows_path(workspace, base, repo):
-    commit = commit_all(workspace.folder / "overlay")
-    run_tests(workspace)
+def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, proxy, repo):
+    base_repo = new_repo(registry)
+    base = push_base(base_repo)
+    (workspace.folder / "veneer.toml").write_text(
+        f'[overlay]\npath = "overlay"\n[[target]]\nvllm = "0.30.0"\nbase = "{proxy.via(base_repo)}:base"\n'
+    )
+    commit, output = commit_all(workspace.folder / "overlay"), workspace.folder / "output"
+
+    def job(step, status=0, **env):
+        workspace.forget_bases()
+        settings = [f"VENEER={VENEER}", f"REPO={repo}", "TRUST=--key cosign.pub", "SIGN=--key cosign.key"]
+        command = ["make", "--file", ROOT / "scripts/workflows.mk", f"workflow-{step}", *settings]
+        return call(*command, cwd=workspace.folder, env=workspace.env | env | {"GITHUB_OUTPUT": output}, status=status)
+
+    def hand_over(name, *more):
+        record(workspace, name, *more, env={"PATH": f"{workspace.folder}:{os.environ['PATH']}"})
+        (workspace.folder / "build/handover/results").mkdir(parents=True, exist_ok=True)
+        shutil.move(workspace.folder / f"{name}.json", workspace.folder / "build/handover/results")
+
     (workspace.folder / "nvidia-smi").write_text("#!/bin/sh\necho 'Test GPU'; echo 'Test GPU'\n")
     (workspace.folder / "nvidia-smi").chmod(0o755)
-    with_gpus = {"PATH": f"{workspace.folder}:{os.environ['PATH']}"}
-    call(
-        ROOT / ".venv/bin/uv",
-        "build",
-        "--wheel",
-        "--python",
-        sys.executable,
-        "-o",
-        "dist",
-        "overlay",
-        cwd=workspace.folder,
-    )
-    signing = ["--no-tag", "--wheel", next(workspace.folder.glob("dist/*.whl"))]
-
-    ref = workspace.release(base, repo, *signing, record(workspace, "rig", env=with_gpus))["ref"]
-    assert ref.endswith(workspace.digest(base))
-    assert "no test run of this image on a GPU" in workspace.fails(
-        "promote", ref, "--key=cosign.pub", "--require-gpu", status=1
-    )
+    run_tests(workspace)
+    hand_over("rig")
+    job("learn")
+    push_base(base_repo, vllm_layers("0.35.0"))
+    assert "Building the overlay's wheel" not in job("sign").stderr
+    assert [proxy.downloads(layer["digest"]) for layer in manifest(base)["layers"]] == [1, 1]
+    (release,) = json.loads(output.read_text().removeprefix("released="))["releases"]
+    ref = release["ref"]
+    job("verify", REFS=ref)
+    assert "no test run of this image on a GPU" in job("promote", status=2, REFS=ref, GPU_RUNNER="gpu").stderr
     assert release_tags(repo) == [] and not workspace.lock.exists()
 
-    workspace.release(base, repo, *signing, record(workspace, "gpu", "--image", ref, env=with_gpus))
-    promoted = workspace.veneer("promote", ref, "--key=cosign.pub", "--require-tests", "--require-gpu", "--json").stdout
-    assert json.loads(promoted)["releases"][0]["tags"] == release_tags(repo) != []
-    assert (
-        f"gpu: 1 passed on 2 x Test GPU, commit {commit[:12]}" in workspace.veneer("verify", "--key=cosign.pub").stdout
-    )
-    (report,) = json.loads(workspace.veneer("verify", "--key=cosign.pub", "--json").stdout)["releases"]
-    assert [(tests["suite"], tests["passed"]) for tests in report["tests"]] == [
-        ("gpu", ["test_it::test_works"]),
-        ("rig", ["test_it::test_works"]),
-    ]
+    hand_over("gpu", "--image", ref)
+    job("sign")
+    job("promote", REFS=ref, GPU_RUNNER="gpu")
+    locked = workspace.locked()["0.30.0"]
+    assert locked["release"]["tags"] == release_tags(repo) != [] and locked["base"]["digest"] == base.split("@")[1]
+    assert ref[-71:] in job("build").stdout
+    assert f"gpu: 1 passed on 2 x Test GPU, commit {commit[:12]}" in job("verify", REFS=ref).stdout
 
 
 def test_results_about_something_else_are_refused(workspace, base, repo):

@@ -1,5 +1,6 @@
 """Commands for those who publish."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +12,9 @@ from veneer.cli.output import exit_by, print_json, print_releases, print_verific
 from veneer.image.manifest import DEFAULT_PLATFORM
 from veneer.image.reference import Reference
 from veneer.release import pipeline
-from veneer.release.config import load_config
+from veneer.release.config import Config, load_config
 from veneer.release.demo import push_stand_in, run_demo
+from veneer.release.handover import Handover
 from veneer.release.project import load_project
 from veneer.release.promote import promote as promote_images
 from veneer.release.results import record_results
@@ -38,7 +40,9 @@ def release(
     results: Annotated[
         list[Path] | None, typer.Option(help="Attest this file of `veneer results`; repeatable.")
     ] = None,
-    wheel: Annotated[Path | None, typer.Option(help="The overlay's wheel, so that none of its code runs here.")] = None,
+    handover: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Take wheel, pins and records from `veneer learn --handover`.")
+    ] = None,
     builder: Annotated[Builder, typer.Option(help="buildx uses Dockerfile.quick.")] = Builder.veneer,
     trial: Annotated[bool, typer.Option("--trial", help="Admit a vLLM that the overlay does not; no tags.")] = False,
     no_tag: Annotated[bool, typer.Option("--no-tag", help="Leave tags and lock to `veneer promote`.")] = False,
@@ -49,9 +53,9 @@ def release(
 ) -> None:
     """Build, push, attest, sign, read back, tag, and write the lock."""
     config = load_config(config_file)
-    request = pipeline.Request(
-        config, opt.lock_path(config, lock), target or (), _reference(base), opt.platform_list(platform), trial, builder
-    )
+    handed = Handover(handover) if handover else None
+    request = replace(_request(config, lock, target, base, platform), trial=trial, builder=builder, handover=handed)
+    wheel = handed.wheel if handed else None
     if not dry_run:
         destination, signer = opt.repository(config, repo), opt.signer(config, key, keyless, identity, issuer)
         project = load_project(config, overlay, wheel)
@@ -102,17 +106,19 @@ def learn(
     key: opt.PublicKey = None,
     identity: opt.Identity = None,
     issuer: opt.Issuer = None,
+    handover: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write wheel, pins and records here, for another machine.")
+    ] = None,
+    overlay: opt.OverlayFolder = None,
     lock: opt.LockFile = None,
     config_file: opt.ConfigFile = None,
 ) -> None:
     """Scan the bases and copy their layers, ahead of a release. Prints what was learnt, as JSON."""
     config = load_config(config_file)
-    request = pipeline.Request(
-        config, opt.lock_path(config, lock), target or (), _reference(base), opt.platform_list(platform)
-    )
-    records = pipeline.learn_and_copy(
-        request, opt.repository(config, repo), opt.optional_trust(config, key, identity, issuer)
-    )
+    destination, trust = opt.repository(config, repo), opt.optional_trust(config, key, identity, issuer)
+    pins, records = pipeline.learn_and_copy(_request(config, lock, target, base, platform), destination, trust)
+    if handover:
+        Handover(handover).write(load_project(config, overlay), pins, records)
     print_json({"bases": [record.facts.model_dump() for record in records]})
 
 
@@ -153,6 +159,13 @@ def demo(base: opt.BaseRef = None, config_file: opt.ConfigFile = None) -> None:
     print()
     print_releases([outcome.release], as_json=False)
     print("The demo's registry and key are now gone. `veneer release --repo … --key …` publishes for real.")
+
+
+def _request(
+    config: Config, lock: Path | None, targets: list[str] | None, base: str | None, platforms: str | None
+) -> pipeline.Request:
+    path = opt.lock_path(config, lock)
+    return pipeline.Request(config, path, targets or (), _reference(base), opt.platform_list(platforms))
 
 
 def _reference(text: str | None) -> Reference | None:

@@ -13,6 +13,7 @@ from veneer.release import publish
 from veneer.release.bases import Base, copy_layers, discard_layers, learn, resolve
 from veneer.release.build import Built, build, check_drift
 from veneer.release.config import Config, Target, release_name
+from veneer.release.handover import Handover
 from veneer.release.lock import Lock, read_lock, read_lock_to_update, updating
 from veneer.release.project import Project
 from veneer.release.promote import UNCHANGED, Release, one_at_a_time, tag_and_lock
@@ -36,6 +37,7 @@ class Request:
     platforms: Sequence[str] = ()
     trial: bool = False
     builder: str = "veneer"
+    handover: Handover | None = None
 
 
 def release(
@@ -50,9 +52,9 @@ def release(
     """Every target is checked before the first is pushed, and read back before the first is tagged."""
     repository, store = Repository(repo), RecordStore(repo, signer.trust)
     with one_at_a_time(repo):
-        lock = read_lock_to_update(request.lock)
+        read_lock_to_update(request.lock)
         repository.check_access()
-        builds = _build_all(request, lock, project, store, scan=True)
+        builds = _build_all(request, project, store, scan=True)
         releases = []
         for built, own_results in zip(builds, accept_results(results, builds), strict=True):
             for image in built.images:
@@ -71,19 +73,21 @@ def release(
 
 def dry_run(request: Request, project: Project, repo: Reference | None, trust: Trust | None) -> list[Built]:
     store = RecordStore(repo, trust) if repo and trust else None
-    return _build_all(request, _lock_if_any(request), project, store, scan=False)
+    return _build_all(request, project, store, scan=False)
 
 
-def learn_and_copy(request: Request, repo: Reference, trust: Trust | None) -> list[BaseRecord]:
-    """The costly part of a first release, apart. It signs nothing: the release does that, from the cached record."""
+def learn_and_copy(
+    request: Request, repo: Reference, trust: Trust | None
+) -> tuple[list[tuple[Target, PinnedBase]], list[BaseRecord]]:
+    """The costly part of a first release, apart. It signs nothing: the release does that."""
     repository, records = Repository(repo), []
     repository.check_access()
-    for _, bases in _resolve_all(request, _lock_if_any(request)):
-        for base in bases:
-            records.append(learn(base, RecordStore(repo, trust) if trust else None))
-            log.info("Copying the base's layers to %s", repository)
-            copy_layers(base, repository)
-    return records
+    resolved = list(_resolve_all(request))
+    for base in (base for _, bases in resolved for base in bases):
+        records.append(learn(base, RecordStore(repo, trust) if trust else None))
+        log.info("Copying the base's layers to %s", repository)
+        copy_layers(base, repository)
+    return [(target, bases[0].pinned) for target, bases in resolved if target], records
 
 
 def pin_bases(config: Config, lock_path: Path, names: Sequence[str]) -> dict[str, PinnedBase]:
@@ -97,8 +101,10 @@ def pin_bases(config: Config, lock_path: Path, names: Sequence[str]) -> dict[str
     return pins
 
 
-def _build_all(request: Request, lock: Lock, project: Project, store: RecordStore | None, *, scan: bool) -> list[Built]:
-    builds, resolved = [], list(_resolve_all(request, lock))
+def _build_all(request: Request, project: Project, store: RecordStore | None, *, scan: bool) -> list[Built]:
+    builds, resolved = [], list(_resolve_all(request))
+    if request.handover:
+        request.handover.take_records()
     try:
         for target, bases in resolved:
             learnt = [(base, learn(base, store, scan=scan)) for base in bases]
@@ -114,10 +120,12 @@ def _build_all(request: Request, lock: Lock, project: Project, store: RecordStor
     return builds
 
 
-def _resolve_all(request: Request, lock: Lock) -> Iterator[tuple[Target | None, list[Base]]]:
+def _resolve_all(request: Request) -> Iterator[tuple[Target | None, list[Base]]]:
     """Each target with its bases. The target is None where only the base can tell it."""
     config, wanted = request.config, list[tuple[Target | None, Reference]]()
     if request.base is None:
+        pins = request.handover.pins if request.handover else request.lock
+        lock = read_lock(pins) if pins.exists() else Lock()
         for target in config.select(request.targets):
             pin = lock.pin(target)
             wanted.append((target, pin.reference if pin else target.base_reference))
@@ -134,7 +142,3 @@ def _resolve_all(request: Request, lock: Lock) -> Iterator[tuple[Target | None, 
             )
         log.info("Resolving %s", reference)
         yield chosen, resolve(reference, platforms)
-
-
-def _lock_if_any(request: Request) -> Lock:
-    return read_lock(request.lock) if request.lock.exists() else Lock()

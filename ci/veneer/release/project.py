@@ -31,6 +31,8 @@ class Project:
     overlay: Overlay
     source: Source
     written_for: str | None
+    wheel_name: str
+    wheel: bytes
 
 
 def load_project(config: Config, folder: Path | None = None, wheel: Path | None = None) -> Project:
@@ -54,10 +56,11 @@ def load_project(config: Config, folder: Path | None = None, wheel: Path | None 
             if not (folder / uv.BUILD_PINS).exists() and any("==" not in text for text in requirements):
                 log.warning("%s does not pin its build backend with ==, so a new one can change the digest", file)
             wheel = _build(folder, [path for path in paths if not path.startswith(_REPLACE)], work)
-        overlay = Overlay(read_wheel(wheel.name, wheel.read_bytes()), replacements, settings)
+        content = wheel.read_bytes()
+    overlay = Overlay(read_wheel(wheel.name, content), replacements, settings)
     source = _installed_source() if folder == _BUNDLED else git.source_of(folder)
     written_for = config.overlay.written_for if folder.resolve() == configured.resolve() else None
-    return Project(folder, overlay, source, written_for)
+    return Project(folder, overlay, source, written_for, wheel.name, content)
 
 
 def _files(folder: Path) -> list[str]:

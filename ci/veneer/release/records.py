@@ -61,8 +61,12 @@ class BaseRecord:
         return filled_once(cache_dir("sources") / hex_of(sha256(self.sources_archive)), archive.extractall)
 
 
+def records_dir() -> Path:
+    return cache_dir("bases")
+
+
 def record_path(digest: str, *, scanned: bool) -> Path:
-    return cache_dir("bases") / f"{hex_of(digest)}-{FORMAT}-{f'syft{syft.version()}' if scanned else 'unscanned'}.zip"
+    return records_dir() / f"{hex_of(digest)}-{FORMAT}-{f'syft{syft.version()}' if scanned else 'unscanned'}.zip"
 
 
 def write_record(facts: BaseFacts, tree: FileTree, sources: Iterable[tuple[str, bytes]], sbom: Spdx | None) -> None:

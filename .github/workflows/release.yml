@@ -1,0 +1,143 @@
+name: Release
+
+on:
+  push:
+    branches: [main]
+    paths: [overlay/**, ci/**, veneer.toml, stage2.lock.cue]
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: release
+  cancel-in-progress: false
+
+jobs:
+  tests:
+    if: github.ref == 'refs/heads/main'
+    uses: ./.github/workflows/tests.yml
+    permissions:
+      contents: read
+
+  learn:
+    name: Learn new bases, and copy their layers
+    needs: tests
+    runs-on: ${{ vars.LEARN_RUNNER || 'ubuntu-24.04' }}
+    timeout-minutes: 240
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - &checkout
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - &login
+        run: make workflow-login
+        env:
+          REGISTRY_TOKEN: ${{ github.token }}
+      - run: make workflow-learn
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: handover-bases
+          path: build/handover
+          overwrite: true
+
+  # The signing job is not a reusable workflow: any repository could call that, and sign under its identity.
+  sign:
+    name: Push by digest, attest and sign
+    needs: learn
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions: &signing-permissions
+      contents: read
+      packages: write
+      id-token: write
+    outputs:
+      released: ${{ steps.sign.outputs.released }}
+    steps: &signing-steps
+      - *checkout
+      - *login
+      - uses: actions/download-artifact@70fc10c6e5e1ce46ad2ea6f2b72d43f7d47b13c3 # v8.0.0
+        with:
+          pattern: handover-*
+          merge-multiple: true
+          path: build/handover
+      - id: sign
+        run: make workflow-sign
+
+  verify:
+    name: Verify from a clean job
+    needs: sign
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: read
+      packages: read
+    steps:
+      - *checkout
+      - *login
+      - run: make workflow-verify
+        env:
+          REFS: ${{ join(fromJSON(needs.sign.outputs.released).releases.*.ref, ' ') }}
+
+  gpu:
+    name: GPU gate
+    if: vars.GPU_RUNNER != ''
+    needs: [sign, verify]
+    runs-on: [self-hosted, "${{ vars.GPU_RUNNER }}"]
+    timeout-minutes: 180
+    permissions:
+      contents: read
+      packages: read
+    strategy:
+      max-parallel: 1
+      matrix:
+        release: ${{ fromJSON(needs.sign.outputs.released).releases }}
+    steps:
+      - *checkout
+      - *login
+      - run: make workflow-gpu
+        env:
+          REF: ${{ matrix.release.ref }}
+          GPU_MODEL: ${{ vars.GPU_MODEL }}
+          GPU_REFERENCE: ${{ vars.GPU_REFERENCE }}
+          GPU_SERVER_ARGS: ${{ vars.GPU_SERVER_ARGS }}
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: handover-gpu-${{ matrix.release.target }}
+          path: build/handover
+          overwrite: true
+
+  sign-again:
+    name: The signing job again, for the GPU results
+    needs: gpu
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions: *signing-permissions
+    steps: *signing-steps
+
+  promote:
+    name: Tag, and propose the new lock
+    needs: [sign, verify, sign-again]
+    if: >-
+      !cancelled() && needs.verify.result == 'success'
+      && (vars.GPU_RUNNER == '' || needs.sign-again.result == 'success')
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: write
+      packages: write
+      pull-requests: write
+      actions: write
+    steps:
+      - *checkout
+      - *login
+      - run: make workflow-promote
+        env:
+          REFS: ${{ join(fromJSON(needs.sign.outputs.released).releases.*.ref, ' ') }}
+          GPU_RUNNER: ${{ vars.GPU_RUNNER }}
+      - run: make workflow-propose-lock
+        env:
+          GH_TOKEN: ${{ secrets.LOCK_PR_TOKEN || github.token }} # zizmor: ignore[secrets-outside-env]
+          STARTS_CI: ${{ secrets.LOCK_PR_TOKEN != '' }} # zizmor: ignore[secrets-outside-env]

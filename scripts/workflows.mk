@@ -1,0 +1,44 @@
+# The steps of .github/workflows. Jobs hand files to each other in build/handover.
+
+HANDOVER := build/handover
+REPO ?= ghcr.io/$(shell printf %s "$$GITHUB_REPOSITORY" | tr A-Z a-z)
+TRUST ?= --identity "$$GITHUB_SERVER_URL/$$GITHUB_REPOSITORY/.github/workflows/release.yml@refs/heads/main" \
+	--issuer https://token.actions.githubusercontent.com
+SIGN ?= --keyless $(TRUST)
+VENEER ?= .venv/bin/veneer
+
+.PHONY: workflow-login workflow-build workflow-test workflow-learn workflow-sign workflow-verify workflow-gpu
+.PHONY: workflow-promote workflow-propose-lock
+
+workflow-login:
+	printf %s "$$REGISTRY_TOKEN" | docker login ghcr.io --username "$$GITHUB_ACTOR" --password-stdin
+
+workflow-build: $(VENEER_SETUP)
+	$(VENEER) release --dry-run --repo $(REPO) $(TRUST)
+
+workflow-test: $(SETUP)
+	mkdir -p $(HANDOVER)/results
+	$(MAKE) test-gonka-full VLLM=$(VLLM) JUNIT=build/cpu.xml
+	$(VENEER) results build/cpu.xml --suite cpu-rig --vllm $(VLLM) --output $(HANDOVER)/results/cpu-$(VLLM).json
+
+# The wheel is built here because building can run the overlay's code, and this job cannot sign.
+workflow-learn: $(VENEER_SETUP)
+	$(VENEER) learn --repo $(REPO) $(TRUST) --handover $(HANDOVER)
+
+workflow-sign: $(VENEER_SETUP)
+	$(VENEER) release --no-tag --json --repo $(REPO) $(SIGN) --handover $(HANDOVER) \
+		$(addprefix --results ,$(wildcard $(HANDOVER)/results/*.json)) > $(HANDOVER)/released.json
+	echo "released=$$(tr -d '\n' < $(HANDOVER)/released.json)" >> "$$GITHUB_OUTPUT"
+
+workflow-verify: $(VENEER_SETUP)
+	for ref in $${REFS:?}; do $(VENEER) verify "$$ref" $(TRUST) --require-tests || exit; done
+
+workflow-gpu: $(SETUP)
+	mkdir -p $(HANDOVER)/results
+	scripts/gpu_gate.sh "$$REF" $(HANDOVER)/results
+
+workflow-promote: $(VENEER_SETUP)
+	$(VENEER) promote $$REFS $(TRUST) --require-tests $${GPU_RUNNER:+--require-gpu}
+
+workflow-propose-lock:
+	scripts/propose_lock.sh
