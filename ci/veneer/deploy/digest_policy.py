@@ -18,7 +18,8 @@ _RESOURCES = {
 def digest_policy(scope: Scope) -> list[Object]:
     name = f"{scope.name}-digests"
     label = f"variables.pod.?metadata.?labels[?{json.dumps(GUARD_LABEL)}].orValue('')"
-    ours = f"{json.dumps(spellings(scope.repositories))}.exists(r, [':', '@'].exists(s, (i + s).startsWith(r + s)))"
+    repositories = json.dumps(spellings(scope.repositories))
+    ours = f"{repositories}.exists(r, [':', '@'].exists(s, (i.lowerAscii() + s).startsWith(r + s)))"
     variables = {
         "pod": _pod_of("object"),
         "oldPod": _pod_of("oldObject"),
