@@ -8,7 +8,7 @@ def main() -> None:
 
     from vllm.entrypoints.launchers.api_server.entry import main as serve
 
-    serve()
+    serve()  # type: ignore[no-untyped-call]
 
 
 if __name__ == "__main__":

@@ -38,6 +38,8 @@ async def start_service(original: Callable[..., Awaitable[None]], client: Any, s
     """vLLM awaits this before it serves any route, /health included."""
     await original(client, state, args)
     await confirm_everywhere(client)
+    if not hasattr(state, "gonka_poc"):
+        return  # `vllm run-batch` has this state, but no routes
     engine = VllmEngine(client, [args.model, *(args.served_model_name or [])])
     state.gonka_poc.service = Service(engine, Courier(read_settings(os.environ), Metrics(REGISTRY), Timing()))
     logger.info("Proof of Compute is ready: every process has confirmed its patches")

@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +14,7 @@ from vllm.outputs import PoolingRequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from gonka_poc.patches.private_args import Private
+from gonka_poc.patches.temporarily import attribute_set
 from gonka_poc.patches.ticket import TICKET_KEY, Ticket
 from gonka_poc.protocol.artifacts import make_artifact
 from gonka_poc.protocol.draws import pseudo_token_ids
@@ -42,9 +44,7 @@ class VllmEngine:
     async def compute(self, challenge: Challenge, nonce: int) -> str | None:
         request_id = self._id_prefix + uuid.uuid4().hex
         try:
-            async with self._turn:
-                # One submission per turn of the event loop, so that /health is answered in between.
-                await asyncio.sleep(0)
+            async with self._own_turn():
                 prompt = tokens_input(self._token_ids(challenge, nonce), cache_salt=request_id)
                 outputs = await self._client.add_request(request_id, prompt, _sampling_params(challenge, nonce))
             output = await outputs.get()
@@ -56,7 +56,15 @@ class VllmEngine:
             raise EngineError(f"the engine failed on nonce {nonce}: {type(error).__name__}: {error}") from error
         if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (self.facts.hidden_size,):
             raise EngineError(f"the engine ended nonce {nonce} without a hidden state; was it aborted or paused?")
-        return make_artifact(challenge, nonce, output.outputs.data.numpy())
+        async with self._own_turn():
+            return make_artifact(challenge, nonce, output.outputs.data.numpy())
+
+    @asynccontextmanager
+    async def _own_turn(self) -> AsyncIterator[None]:
+        """One nonce per turn of the event loop, in order, so that /health is answered in between."""
+        async with self._turn:
+            await asyncio.sleep(0)
+            yield
 
     def _token_ids(self, challenge: Challenge, nonce: int) -> list[int]:
         if takes_pseudo_token_ids(self._model.hf_config.model_type):
@@ -93,10 +101,15 @@ def _sampling_params(challenge: Challenge, nonce: int) -> SamplingParams:
 
 
 def check_admission(original: Callable[..., None], client: Any, n: int = 1, request_id: str | None = None) -> None:
-    """Stops inference that passed the gate just before it closed, and exempts nonces from the limits on inference."""
+    """Stops inference that passed the gate just before it closed, and keeps nonces out of the limits on inference."""
     engine: VllmEngine | None = getattr(client, "gonka_poc_engine", None)
-    if engine is not None and engine.is_nonce(request_id):
-        return
-    if engine is not None and engine.inference_suspended:
+    if engine is None:
+        return original(client, n, request_id)
+    if engine.is_nonce(request_id):
+        return None
+    if engine.inference_suspended:
         raise GracefulHTTPError("A Proof of Compute round is running; try again later", HTTPStatus.SERVICE_UNAVAILABLE)
-    original(client, n, request_id)
+    processor = client.output_processor
+    inference = {id_: state for id_, state in processor.request_states.items() if not engine.is_nonce(id_)}
+    with attribute_set(processor, "request_states", inference):
+        return original(client, n, request_id)

@@ -5,6 +5,7 @@ has the whole token budget, and one that fits is never split. vLLM's scheduler s
 block: it is only shown the requests whose turn it is.
 """
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,8 @@ from vllm.v1.request import RequestStatus
 from gonka_poc.patches.temporarily import attribute_set
 from gonka_poc.patches.ticket import Ticket, ticket_of
 
+logger = logging.getLogger(__name__)
+
 # Each release has some of these.
 WAITING_QUEUES = ("waiting", "skipped_waiting", "kv_holding_waiting", "async_kv_waiting")
 # Nonces may claim one slot in this many, however much inference there is.
@@ -27,6 +30,7 @@ SLOTS_PER_NONCE_SLOT = 4
 class Lane:
     nonces: dict[Any, Ticket] = field(default_factory=dict)
     had_last_turn: bool = False
+    has_warned: bool = False
     # Once nonces have pushed inference out, it gets no more slots than it kept, or it would be recomputed each step.
     inference_slots: int | None = None
 
@@ -59,6 +63,9 @@ def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs:
     lacked_blocks = not output.total_num_scheduled_tokens and not _in_flight(lane)
     lane.had_last_turn = not (lacked_blocks and _preempt_inference(scheduler, lane))
     _drop_drafts_under_grammar(scheduler)
+    if not lane.has_warned and any(0 < r.num_computed_tokens < r.num_prompt_tokens for r in chosen):
+        lane.has_warned = True
+        logger.warning("A nonce is split over steps, which can move its artifact; raise --max-num-batched-tokens")
     return output
 
 

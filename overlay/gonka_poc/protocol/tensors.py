@@ -56,6 +56,6 @@ def reflect(x: torch.Tensor, mirror: torch.Tensor) -> torch.Tensor:
     mirror = mirror.to(x.dtype)
     result = torch.empty_like(x)
     rows = max(1, ELEMENTS_PER_BLOCK // math.prod(x.shape[1:]))
-    for block, out in zip(x.split(rows), result.split(rows), strict=True):
+    for block, out in zip(torch.split(x, rows), torch.split(result, rows), strict=True):
         torch.sub(block, (2 * (block * mirror).sum(dim=-1, keepdim=True)) * mirror, out=out)
     return result

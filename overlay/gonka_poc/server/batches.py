@@ -82,8 +82,10 @@ class BatchRunner:
             await asyncio.sleep(RETRY_PAUSE_SEC)
             batch.update(self._submit(challenge, late))
         vectors = {nonce: task.result() for nonce, task in batch.items()}
-        for vector in vectors.values():
-            self.metrics.nonces.labels(self.work, "not_finite" if vector is None else "artifact").inc()
+        if not_finite := sum(vector is None for vector in vectors.values()):
+            logger.warning("%d of %d nonces have no artifact: the model's output is not finite", not_finite, len(batch))
+        self.metrics.nonces.labels(self.work, "not_finite").inc(not_finite)
+        self.metrics.nonces.labels(self.work, "artifact").inc(len(batch) - not_finite)
         return vectors
 
     async def _wait(self, batch: Batch) -> list[int]:
