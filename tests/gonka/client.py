@@ -100,7 +100,12 @@ class Server:
         return wait_until(ended, "the job has ended")
 
     def wait_for_nonces(self, count):
-        wait_until(lambda: self.pow("/status")["stats"]["total_processed"] >= count, f"{count} nonces are mined")
+        def mined():
+            stats = self.pow("/status")["stats"]
+            assert stats, "the round has ended"
+            return stats["total_processed"]
+
+        wait_until(lambda: mined() >= count, f"{count} nonces are mined")
 
     def chat_body(self, text="Hello", **fields):
         return {"model": self.model, "messages": [{"role": "user", "content": text}], "max_tokens": 8, **fields}

@@ -1,12 +1,14 @@
 """The ways in which tests start the engine. `{name}` in an argument stands for that model's folder."""
 
 from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
 
 MLNODE = "-m gonka_poc.entrypoint.api_router --worker-extension-cls gonka_poc.worker.PoCWorkerExtension --dtype auto"
 OLDER_MLNODE = "-m vllm.entrypoints.openai.api_server --dtype auto"
 VLLM_SERVE = "-m vllm.entrypoints.cli.main serve"
 
-QUICK_CALLBACKS = {"POC_CALLBACK_INTERVAL_SEC": "0.5"}
+FOR_A_BUSY_MACHINE = {"POC_CALLBACK_INTERVAL_SEC": "0.5", "POC_GENERATE_CHUNK_TIMEOUT_SEC": "280"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Configuration:
     token_budget: int = 256
     max_model_len: int = 2048
     args: tuple[str, ...] = ("--enforce-eager",)
-    env: dict[str, str] = field(default_factory=QUICK_CALLBACKS.copy)
+    env: dict[str, str] = field(default_factory=FOR_A_BUSY_MACHINE.copy)
     api_key: str | None = None
     fork: bool = True  # faster, but the engine's processes then inherit the patches instead of installing them
 
@@ -28,7 +30,7 @@ class Configuration:
         return replace(self, args=(*self.args, *more_args), env=self.env | (env or {}), **changes)
 
 
-DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False)
+DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False).but("--enable-scale-out")
 
 # Too few blocks for its slots, so requests are chunked and preempted.
 STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_model_len=256).but(
@@ -39,6 +41,7 @@ STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_mo
     "--num-gpu-blocks-override=24",
     "--long-prefill-token-threshold=24",
     '--speculative-config={"method": "eagle", "model": "{eagle}", "num_speculative_tokens": 2}',
+    env={"VLLM_PP_LAYER_PARTITION": "3,1"},  # with 2,2 vLLM 0.30 gives the draft layer a name that is taken
 )
 
 # Traced by Dynamo, with memory profiling, and with the other choice wherever the two above agree.
@@ -52,4 +55,34 @@ COMPILED = Configuration("compiled", launcher=VLLM_SERVE, model="minimax", args=
 
 FLAWED = Configuration("flawed", model="flawed").but(env={"VLLM_SERVER_DEV_MODE": "1", "VLLM_RAISE_ON_LOGIT_NANS": "1"})
 
-CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS, COMPILED, FLAWED)}
+# Kimi's wrapper, with plain attention for MLA. Prompt embeddings take the runner's path for multimodal input.
+KIMI = Configuration("kimi", model="kimi").but(
+    "--language-model-only", "--enable-prompt-embeds", env={"VLLM_MLA_DISABLE": "1"}
+)
+
+LOGGED_GRAPH = {"VLLM_CPU_CI_ENV": "1", "VLLM_DISABLE_COMPILE_CACHE": "1", "TORCH_LOGS": "graph_code"}
+IS_OLDEST = version("vllm").startswith("0.30.")
+
+PARSERS = Configuration("parsers", model="reasoner").but(
+    "--reasoning-parser=minimax_m2",
+    "--tool-call-parser=minimax_m2",
+    "--enable-auto-tool-choice",
+    "--logprobs-mode=raw_logprobs",
+)
+
+# The other grammar backends. The first also logs its graph and the sampler's operations, to be compared with stock's.
+GUIDANCE = Configuration("guidance", args=()).but(
+    "--structured-outputs-config.backend=guidance",
+    "--logprobs-mode=raw_logprobs",
+    "--worker-extension-cls=operation_trace.Extension",
+    *([] if IS_OLDEST else ['--speculative-config={"method": "ngram", "num_speculative_tokens": 2}']),
+    env=LOGGED_GRAPH | {"PYTHONPATH": str(Path(__file__).parent)},
+)
+OUTLINES = Configuration("outlines", model="perturbed").but(
+    "--structured-outputs-config.backend=outlines", "--logprobs-mode=raw_logits"
+)
+ENFORCER = Configuration("lm-format-enforcer").but("--structured-outputs-config.backend=lm-format-enforcer")
+GRAMMAR_BACKENDS = {backend.name: backend for backend in (GUIDANCE, OUTLINES, *[ENFORCER] * IS_OLDEST)}
+
+CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS, COMPILED, FLAWED, KIMI)}
+CONFIGURATIONS |= {PARSERS.name: PARSERS, **GRAMMAR_BACKENDS}

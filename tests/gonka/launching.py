@@ -27,6 +27,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def on_the_rig(*command):
+    return ["sh", "-c", '. "$0" && exec "$@"', RIG / "env.sh", *command]
+
+
 def command_line(configuration, models, port):
     options = {
         "--model": models[configuration.model],
@@ -67,7 +71,7 @@ def running(configuration, models, folder):
     }
     with (folder / "server.log").open("w") as log:
         process = subprocess.Popen(
-            ["sh", "-c", '. "$0" && exec "$@"', RIG / "env.sh", *command_line(configuration, models, port)],
+            on_the_rig(*command_line(configuration, models, port)),
             env=environment,
             stdout=log,
             stderr=subprocess.STDOUT,

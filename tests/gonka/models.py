@@ -72,3 +72,52 @@ def write_minimax(path, kit):
     experts = {"num_local_experts": 8, "num_experts_per_tok": 2, "scoring_func": "sigmoid", "use_routing_bias": True}
     model = kit["random_model"](MiniMaxM2Config(**kit["SHAPE"], **experts, rotary_dim=64, bos_token_id=None))
     model.save_pretrained(path)
+
+
+def write_kimi_text(path, kit):
+    """Kimi's language model, shrunk."""
+    from transformers import DeepseekV3Config
+
+    attention = {
+        "kv_lora_rank": 32,
+        "q_lora_rank": 32,
+        "qk_rope_head_dim": 16,
+        "qk_nope_head_dim": 48,
+        "v_head_dim": 32,
+    }
+    experts = {"n_routed_experts": 8, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
+    routing = {"first_k_dense_replace": 1, "topk_method": "noaux_tc", "scoring_func": "sigmoid"}
+    shape = {name: value for name, value in kit["SHAPE"].items() if name != "head_dim"} | {"num_key_value_heads": 4}
+    config = DeepseekV3Config(**shape, **attention, **experts, **routing, moe_intermediate_size=64)
+    kit["random_model"](config).save_pretrained(path)
+
+
+def write_kimi(path, kit):
+    """That language model inside Kimi's multimodal wrapper, without a vision tower."""
+    from safetensors.torch import load_file, save_file
+
+    write_kimi_text(path, kit)
+    weights = load_file(path / "model.safetensors")
+    save_file(
+        {f"language_model.{name}": weight.clone() for name, weight in weights.items()}, path / "model.safetensors"
+    )
+    text = json.loads((path / "config.json").read_text())
+    wrapper = {"architectures": ["KimiK25ForConditionalGeneration"], "model_type": "kimi_k25", "text_config": text}
+    wrapper |= {"image_token_id": 1, "media_placeholder_token_id": 1}
+    (path / "config.json").write_text(json.dumps(wrapper | {"tie_word_embeddings": False}))
+    media = {"merge_kernel_size": 2, "temporal_merge_kernel_size": 4, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (path / "preprocessor_config.json").write_text(json.dumps({"media_proc_cfg": media}))
+
+
+def write_reasoner(path, kit):
+    """With MiniMax-M2's markers, and two ids that the tokenizer lacks, as real checkpoints have."""
+    from transformers import AutoTokenizer
+
+    markers = ["<think>", "</think>", "<minimax:tool_call>", "</minimax:tool_call>"]
+    kit["SHAPE"]["vocab_size"] += len(markers) + 2
+    write_tiny(path, kit)
+    kit["write_tokenizer"](path)
+    tokenizer = AutoTokenizer.from_pretrained(path)
+    tokenizer.add_tokens(markers)
+    tokenizer.chat_template += "<think>"
+    kit["write_tokenizer"] = tokenizer.save_pretrained

@@ -12,7 +12,7 @@ import json
 
 import numpy as np
 import torch
-from transformers import AutoModel
+from transformers import AutoModelForCausalLM
 
 
 def digest_words(text):
@@ -50,8 +50,7 @@ def seeded_input(text, count, stronger_rng):
 
 class Reference:
     def __init__(self, folder, reflected=True):
-        model = AutoModel.from_pretrained(folder, dtype=torch.float32)
-        self.model = getattr(model, "language_model", model)
+        self.model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).base_model
         self.reflected = reflected
 
     def last_hidden_state(self, block_hash, inputs):

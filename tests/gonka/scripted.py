@@ -62,7 +62,7 @@ def scripted_server(api_key=None, timing=HURRIED, has_engine=True, **variables):
     service = Service(engine, Courier(settings, Metrics(registry), timing)) if has_engine else None
     PocApi({"vllm_version": "0.0"}, [api_key] if api_key else [], service).attach(app)
     app.get("/metrics")(lambda: Response(generate_latest(registry)))
-    app.post("/v1/chat/completions")(dict)
+    app.post("/v1/chat/completions")(lambda: "an answer")
 
     web = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:

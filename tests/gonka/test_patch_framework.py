@@ -3,6 +3,8 @@
 import asyncio
 import importlib
 import inspect
+import re
+import subprocess
 import sys
 
 import patch_list
@@ -127,3 +129,9 @@ def test_an_unlisted_release_needs_its_exact_name_and_is_still_checked(install, 
 
 def test_the_docs_list_every_patch():
     assert patch_list.PAGE.read_text() == patch_list.current_page(), "run `make patch-list`"
+
+
+def test_the_build_checks_that_the_mlnode_page_gives_pass_without_a_gpu_or_the_rig():
+    edit = re.search(r"import ReplayState/(.*)/", patch_list.PAGE.with_name("mlnode.md").read_text())
+    code = f"from gonka_poc.worker import PoCWorkerExtension; {edit[1]}"
+    subprocess.run([sys.executable, "-c", code], check=True, env={})

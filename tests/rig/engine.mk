@@ -9,7 +9,7 @@ ENGINE := .engines/$(VLLM)
 GONKA_TESTS = $(ENGINE)/bin/python -m pytest tests/gonka $(if $(JUNIT),--junitxml=$(JUNIT)) $(PYTEST_ARGS)
 
 .PHONY: engine engine-pins serve typecheck-overlay patch-list
-.PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live
+.PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live test-gonka-against-stock
 
 engine: $(ENGINE)/.installed
 
@@ -50,3 +50,7 @@ test-gonka-full: engine
 test-gonka-live: engine
 	$(if $(URL),,$(error Name the server: make test-gonka-live URL=http://127.0.0.1:8000))
 	$(GONKA_TESTS) --url $(URL)
+
+test-gonka-against-stock: engine
+	$(if $(and $(URL),$(STOCK_URL)),,$(error Name both servers: make $@ URL=http://127.0.0.1:8000 STOCK_URL=http://127.0.0.1:8001))
+	STOCK_URL=$(STOCK_URL) TOLERANCE=$(TOLERANCE) $(subst tests/gonka ,tests/gonka/against_stock.py ,$(GONKA_TESTS)) --url $(URL)
