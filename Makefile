@@ -10,7 +10,7 @@ ifeq ($(TARGETS),)
 $(error Could not read the targets from veneer.toml; PYTHON must name Python 3.11 or newer)
 endif
 
-.PHONY: setup demo lint test test-quick test-full test-veneer test-root pins
+.PHONY: setup demo lint test test-quick test-full test-veneer test-root benchmark-release pins
 
 setup: $(SETUP)
 
@@ -47,6 +47,9 @@ test-veneer: $(SETUP)
 
 test-root: $(SETUP) engine
 	.venv/bin/pytest tests/veneer -m root
+
+benchmark-release: $(SETUP) engine
+	.venv/bin/python benchmarks/release.py $(ARGS)
 
 PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 

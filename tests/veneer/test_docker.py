@@ -1,16 +1,12 @@
 """Both builders, on a real dockerd."""
 
 import json
-import os
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 from support import ROOT
-from support.debian import daemon, unpack
+from support.debian import dockerd
 from support.images import Folder, Link, digest_of, tar
-from support.programs import call, conda_prefix, config, manifest, tool
+from support.programs import call, config, manifest, tool
 from support.runnable import ENGINE, NEWEST, push_runnable
 from support.workspace import write_overlay
 
@@ -33,31 +29,8 @@ print(json.dumps({
 
 @pytest.fixture(scope="module")
 def docker_env():
-    programs = unpack("docker.io", "containerd", "runc", "tini", "libdevmapper1.02.1")
-    folder = Path(tempfile.mkdtemp(prefix="docker-"))  # short, for the sockets' paths
-    (folder / "daemon.json").write_text("{}")
-    (folder / "config/cli-plugins").mkdir(parents=True)
-    (folder / "config/cli-plugins/docker-buildx").symlink_to(next(conda_prefix("buildx").rglob("docker-buildx")))
-    env = {
-        "PATH": f"{programs}/usr/bin:{programs}/usr/sbin:{os.environ['PATH']}",
-        "DOCKER_HOST": f"unix://{folder}/d.sock",
-        "DOCKER_CONFIG": str(folder / "config"),
-    }
-    command = [
-        programs / "usr/sbin/dockerd",
-        *("--config-file", folder / "daemon.json", "--data-root", folder / "root", "--exec-root", folder / "x"),
-        *("--pidfile", folder / "pid", "--host", env["DOCKER_HOST"], "--bridge=none"),
-        *(f"--{setting}=false" for setting in ("iptables", "ip6tables", "ip-forward", "ip-masq")),
-    ]
-    libraries = {"LD_LIBRARY_PATH": ":".join(str(path) for path in programs.glob("lib/*-linux-gnu"))}
-
-    def answers():
-        return call("docker", "info", env=env, status=None).returncode == 0
-
-    with daemon(command, folder / "log", answers, env=os.environ | env | libraries):
+    with dockerd() as (env, _):
         yield env
-    call("umount", "--recursive", folder / "x/netns/default", status=None)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="module")

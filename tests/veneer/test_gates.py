@@ -35,6 +35,8 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
 
     def job(step, status=0, **env):
         workspace.forget_bases()
+        env |= {"GITHUB_SERVER_URL": "https://github.com", "GITHUB_REPOSITORY": "a/b", "GITHUB_RUN_ID": "1"}
+        env["GITHUB_WORKFLOW_REF"] = "a/b/.github/workflows/release.yml@refs/heads/main"
         settings = [f"VENEER={VENEER}", f"REPO={repo}", "TRUST=--key cosign.pub", "SIGN=--key cosign.key"]
         command = ["make", "--file", ROOT / "scripts/workflows.mk", f"workflow-{step}", *settings]
         return call(*command, cwd=workspace.folder, env=workspace.env | env | {"GITHUB_OUTPUT": output}, status=status)

@@ -70,12 +70,13 @@ def _complete(
         full = spdx.full_digest(predicate) if spdx.described_digest(predicate) == image.digest else None
         return full is not None and repository.blob_size(full) is not None
 
+    # A later commit that builds the same image adds nothing, unless it takes the place of uncommitted changes.
+    earlier = [Provenance.from_predicate(p) for form in Format for p in evidence.predicates(form, cosign.PROVENANCE)]
+    alike = [found for found in (provenance, *earlier) if found and found.parameters == provenance.parameters]
+    best = [found for found in alike if found.source.is_exact] or alike
+
     def is_this_build(predicate: Any) -> bool:
-        # A later commit that builds the same image adds nothing, unless it replaces uncommitted changes.
-        found = Provenance.from_predicate(predicate)
-        return bool(
-            found and found.parameters == provenance.parameters and found.source.is_exact >= provenance.source.is_exact
-        )
+        return Provenance.from_predicate(predicate) in best
 
     def store_sbom() -> spdx.Spdx:
         full = sbom()

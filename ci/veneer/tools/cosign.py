@@ -28,7 +28,6 @@ TEST_RESULT = "https://in-toto.io/attestation/test-result/v0.1"
 
 Statement = dict[str, Any]
 
-_TYPE_NAMES = {SBOM: "spdxjson", PROVENANCE: "slsaprovenance1"}
 _NETWORK_FAULT = re.compile(
     r"TOOMANYREQUESTS|UNAVAILABLE|status code (408|429|5\d\d)|connection (refused|reset)|broken pipe|\bEOF\b"
     r"|i/o timeout|no such host|deadline exceeded|(GET|HEAD|POST|PUT|PATCH) https?://\S+: UNKNOWN"
@@ -188,7 +187,8 @@ def _on_registry(image: Reference, arguments: list[str], password: str = "") -> 
 
 def _predicate_flags(folder: Path, kind: str, predicate: object) -> list[str]:
     (folder / "predicate.json").write_bytes(canonical(predicate))
-    return ["--type", _TYPE_NAMES.get(kind, kind), "--predicate", str(folder / "predicate.json")]
+    # By URI: given its short name for a type, cosign rewrites the predicate, and drops or respells fields.
+    return ["--type", kind, "--predicate", str(folder / "predicate.json")]
 
 
 def _signing_flags(signer: Signer, form: Format) -> list[str]:

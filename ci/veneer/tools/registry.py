@@ -168,14 +168,16 @@ class Repository:
     @contextmanager
     def _open_blob(self, blob: Descriptor) -> Iterator[IO[bytes]]:
         headers = {"Accept-Encoding": "identity"}
-        with self._pull("GET", f"blobs/{blob.digest}", (200, 404), headers=headers, stream=True) as response:
+        path = f"blobs/{blob.digest}"
+        with self._retrying(lambda: self._pull("GET", path, (200, 404), headers=headers, stream=True)) as response:
             if not response.ok:
                 raise Missing(f"{self} lacks the blob {blob.digest}.", "The image cannot be pulled; push it again.")
             yield io.BufferedReader(_Download(response, blob, str(self)), _CHUNK)
 
     def _is_at(self, identifier: str) -> str | None:
         path, headers = self._path(f"manifests/{identifier}"), {"Accept": ", ".join(MANIFEST_TYPES)}
-        response = self._retrying(lambda: self._push("HEAD", path, (200, 404), headers=headers))
+        # Some registries answer 403 for what they do not have.
+        response = self._retrying(lambda: self._push("HEAD", path, (200, 403, 404), headers=headers))
         return response.headers.get("Docker-Content-Digest") if response.ok else None
 
     def _limited(self, response: requests.Response) -> bytes:

@@ -1,11 +1,15 @@
 """Debian's programs for the tests that run as root. They are unpacked into the cache, not installed."""
 
+import os
+import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
-from support.programs import call
+from support.programs import call, conda_prefix
 from veneer.tools.cache import cache_dir, filled_once
 
 
@@ -57,3 +61,33 @@ def docker_registry(folder):
     command = [unpack("docker-registry") / "usr/bin/docker-registry", "serve", folder / "registry.yml"]
     with daemon(command, folder / "registry.log", listens):
         yield f"127.0.0.1:{port}"
+
+
+@contextmanager
+def dockerd():
+    """The variables that reach a Docker daemon with no network, and its process."""
+    programs = unpack("docker.io", "containerd", "runc", "tini", "libdevmapper1.02.1")
+    folder = Path(tempfile.mkdtemp(prefix="docker-"))  # short, for the sockets' paths
+    (folder / "daemon.json").write_text("{}")
+    (folder / "config/cli-plugins").mkdir(parents=True)
+    (folder / "config/cli-plugins/docker-buildx").symlink_to(conda_prefix("buildx") / "bin/docker-buildx")
+    env = {
+        "PATH": f"{programs}/usr/bin:{programs}/usr/sbin:{os.environ['PATH']}",
+        "DOCKER_HOST": f"unix://{folder}/d.sock",
+        "DOCKER_CONFIG": str(folder / "config"),
+    }
+    command = [
+        programs / "usr/sbin/dockerd",
+        *("--config-file", folder / "daemon.json", "--data-root", folder / "root", "--exec-root", folder / "x"),
+        *("--pidfile", folder / "pid", "--host", env["DOCKER_HOST"], "--bridge=none"),
+        *(f"--{setting}=false" for setting in ("iptables", "ip6tables", "ip-forward", "ip-masq")),
+    ]
+    libraries = {"LD_LIBRARY_PATH": ":".join(str(path) for path in programs.glob("lib/*-linux-gnu"))}
+
+    def answers():
+        return call("docker", "info", env=env, status=None).returncode == 0
+
+    with daemon(command, folder / "log", answers, env=os.environ | env | libraries) as process:
+        yield env, process
+    call("umount", "--recursive", folder / "x/netns/default", status=None)
+    shutil.rmtree(folder, ignore_errors=True)
