@@ -26,7 +26,7 @@ def promised(world: World, annotation: ast.AST | None) -> Values:
         case ast.Subscript():
             return _generic(world, annotation.value, _parts(annotation))
         case ast.Call(func=ast.Name("TypeVar")):
-            return promised(world, keyword(annotation, "bound"))
+            return promised(world, keyword(annotation, "bound")) or (Unsettled(),)
         case ast.Name("Self") if cls := class_of(annotation):
             return (Instance(cls),)
         case ast.Name() | ast.Attribute():

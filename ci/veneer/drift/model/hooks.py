@@ -48,7 +48,8 @@ class Hook:
 @remembered(on_cycle={})
 def hooks(world: World) -> dict[tuple[Site, object], Hook]:
     """Each hook, under a key that is the same in every world."""
-    found: dict[tuple[Site, object], Hook] = {(hook.site, hook.name): hook for hook in _patches(world)}
+    replacing = (h for h in _patches(world) if not (isinstance(h.site, DeclaredPatch) and h.site.patch.kind == "add"))
+    found: dict[tuple[Site, object], Hook] = {(hook.site, hook.name): hook for hook in replacing}
     for source in world.overlay.sources:
         for cls in source.all(ast.ClassDef):
             found |= {(hook.site, cls): hook for hook in _overrides(world, cls)}
@@ -181,7 +182,7 @@ def _patches(world: World) -> Iterator[Hook]:
                 if members.is_tied(world, owner) and (isinstance(owner, Module) or is_upstream(owner.node)):
                     yield Hook(site, "patch", owner, name, *_replacement(world, value))
     for declared in world.overlay.patches:
-        if declared.patch.kind in ("wrap", "replace") and world.overlay.applies(declared, world.release.version):
+        if declared.patch.handler and world.overlay.applies(declared, world.release.version):
             handlers = members.resolve(world, declared.patch.handler or "") or ()
             handler = next((value for value in handlers if isinstance(value, Function | Class)), None)
             holders, name = holder_of(world, declared.patch.target)

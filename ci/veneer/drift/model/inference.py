@@ -37,7 +37,7 @@ from veneer.drift.model.values import (
 from veneer.drift.model.world import World, remembered
 
 _PASS_THROUGH = {"copy.copy", "copy.deepcopy", "dataclasses.replace", "weakref.proxy", "inspect.unwrap"}
-_REGROUPING = {f"builtins.{name}" for name in ("dict", "filter", "max", "min", "next", "zip")}
+_REGROUPING = {f"builtins.{name}" for name in ("dict", "max", "min", "next", "zip")}
 _SAME_ITEMS = {f"builtins.{name}" for name in ("list", "tuple", "set", "sorted", "reversed", "iter")}
 
 
@@ -313,6 +313,8 @@ def _foreign_result(world: World, name: str, call: ast.Call) -> Values:
             return (Collection("sequence", ((Collection("tuple", ((), elements(world, infer(world, items)))),),)),)
         case _, [subject, *_] if name in _PASS_THROUGH:
             return infer(world, subject)
+        case "builtins.filter", [_, items]:
+            return (Collection("sequence", (elements(world, infer(world, items)),)),)
         case _, [items, *_] if name in _SAME_ITEMS:
             return (Collection("sequence", (elements(world, infer(world, items)),)),)
         case "builtins.zip", [*groups] if not any(isinstance(group, ast.Starred) for group in groups):

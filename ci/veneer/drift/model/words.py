@@ -46,5 +46,6 @@ def _build(paths: list[Path], target: Path) -> None:
         for word in set(words_of(path.read_bytes())):
             holders[word].append(number)
     with closing(sqlite3.connect(target)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
         database.execute("CREATE TABLE words (word BLOB PRIMARY KEY, files BLOB) WITHOUT ROWID")
         database.executemany("INSERT INTO words VALUES (?, ?)", ((w, holders[w].tobytes()) for w in sorted(holders)))

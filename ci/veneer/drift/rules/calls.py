@@ -90,7 +90,7 @@ def _differences(
     pairs = [(old.keywords.get(name), new.keywords.get(name), value) for name, value in arguments.named.items()]
     for at, value in enumerate(arguments.placed):
         if (shift := likeness.shifted_place(before, old, after, new, at)) and name_of(value) != shift[1]:
-            if not _is_handed_on(call, value, at):
+            if not _is_handed_on(call, value, at) and not _suits(change, value, old.places[at], new.places[at]):
                 problems.append(f"argument {at + 1} was '{shift[0]}' and is now '{shift[1]}'")
         elif at < min(len(old.places), len(new.places)) and not shift:
             pairs.append((old.places[at], new.places[at], value))
@@ -104,6 +104,14 @@ def _differences(
     elif defaults := _changed_defaults(old, new, arguments):
         finding = _finding(change, call, [old], [new], f"relies on a default that {change.release} changes: {defaults}")
         yield replace(finding, kind="default-changed", severity="review")
+
+
+def _suits(change: Change, value: ast.expr, was: Parameter, now: Parameter) -> bool:
+    """Whether the argument is of the type that its place has now, and did not have."""
+    given = inference.infer(change.after, value)
+    families = {likeness.family(change.after, alternative) for alternative in given} - {None}
+    wanted = {likeness.family(change.after, v) for v in annotations.promised(change.after, now.annotation)}
+    return bool(families & wanted) and likeness.changed_type(change.before, was, change.after, now) is not None
 
 
 def _drops_names(signature: Signature) -> bool:

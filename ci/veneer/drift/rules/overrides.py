@@ -48,7 +48,7 @@ def _is_constructed_by_overlay(change: Change, hook: Hook) -> bool:
 def _misfits(
     change: Change, old: Hook | None, new: Hook, former: Signature | None, expected: Signature, offered: Signature
 ) -> Iterator[str]:
-    if offered.covers(expected):
+    if offered.covers(expected) or (new.name == "__init__" and new.style == "override" and former is None):
         return
     keywords = frozenset(() if offered.more_names else expected.keywords.keys() - offered.keywords.keys())
     if new.name in ("__init__", "forward", "__call__") and former:

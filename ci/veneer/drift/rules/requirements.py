@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel, Field
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
@@ -16,13 +17,23 @@ from veneer.drift.model import conditions, flow
 from veneer.drift.model.release import Release
 from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, assigned, catcher
 from veneer.drift.model.syntax import line_of, source_of, string
-from veneer.image.documents import decode, parse_toml
+from veneer.image.documents import decode, parse_toml, validate
 
 Stated = tuple[Path, int, str]
 
 # The official images; the host's own platform must not decide which requirements count.
 _PLATFORM = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
 _PYTHONS = [f"3.{minor}" for minor in range(9, 20)]
+
+
+class _Project(BaseModel):
+    dependencies: tuple[str, ...] = ()
+    extras: dict[str, tuple[str, ...]] = Field(default={}, alias="optional-dependencies")
+    python: str = Field(default="", alias="requires-python")
+
+
+class _ProjectFile(BaseModel):
+    project: _Project = _Project()
 
 
 def check(change: Change) -> Iterator[Finding]:
@@ -109,10 +120,10 @@ def _stated(change: Change) -> Iterator[Stated]:
             yield from _setup_argument(change, given)
     for path in change.overlay.files:
         if path.name == "pyproject.toml":
-            project = parse_toml(path.read_bytes(), str(path)).get("project", {})
-            extras = [text for group in project.get("optional-dependencies", {}).values() for text in group]
-            yield from _located(path, [*project.get("dependencies", ()), *extras])
-            yield from _located(path, filter(None, [project.get("requires-python")]), prefix="python")
+            project = validate(_ProjectFile, parse_toml(path.read_bytes(), str(path)), str(path)).project
+            extras = [text for group in project.extras.values() for text in group]
+            yield from _located(path, [*project.dependencies, *extras])
+            yield from _located(path, filter(None, [project.python]), prefix="python")
         elif path.name == "setup.cfg":
             parser = configparser.ConfigParser(interpolation=None, strict=False)
             try:
@@ -146,7 +157,7 @@ def _lines(text: str) -> Iterator[str]:
     return (line for line in lines if line and not line.startswith(("#", "-")))
 
 
-def _located(path: Path, texts: Iterable[object], prefix: str = "") -> Iterator[Stated]:
+def _located(path: Path, texts: Iterable[str], prefix: str = "") -> Iterator[Stated]:
     lines = decode(path.read_bytes(), str(path)).splitlines()
-    for text in map(str, texts):
+    for text in texts:
         yield path, next((at for at, line in enumerate(lines, 1) if text.partition(";")[0] in line), 1), prefix + text

@@ -111,7 +111,7 @@ def _required_methods(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
             if name in earlier and _is_enforced(change.before, cls, earlier[name]):
                 continue
             reason = f"is abstract in {change.release}, so {cls.name} cannot be instantiated"
-        elif name not in earlier and (caller := _plain_caller(change, cls, name)):
+        elif name not in earlier and (caller := _plain_caller(change, cls, method)):
             reason = f"has no implementation in {change.release}, and is used at {place(caller)}"
         else:
             continue
@@ -121,13 +121,17 @@ def _required_methods(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
         )
 
 
-def _plain_caller(change: Change, cls: ast.ClassDef, name: str) -> ast.AST | None:
-    """A use that does not first ask the object whether it supports the method."""
+def _plain_caller(change: Change, cls: ast.ClassDef, method: Def) -> ast.AST | None:
+    """A use that does not first ask whether the method is supported, and is no part of a new, optional feature."""
+    name, may_decline = method.name, "support" in ast.unparse(method.body[-1])
     family, declined = members.lineage(change.after, cls), _declined(change.after, cls)
     if any(_share_a_subject(name, capability) for capability in declined):
         return None
     for use in usage.member_uses(change.after, Hook(cls, "override", Instance(cls), name, None)):
         if not isinstance(use, ast.Attribute) or catcher(use, frozenset({"NotImplementedError", "Exception"})):
+            continue
+        caller = function_of(use)
+        if may_decline and caller and members.resolve(change.before, qualified(caller)) is None:
             continue
         if class_of(use) in family and function_of(use) not in active_methods(change.after, cls):
             continue
@@ -189,7 +193,8 @@ def _calls_further(world: World, method: Def) -> bool:
                 and node.value.args
                 and name_of(node.value.args[0]) != name_of(class_of(method))
             )
-            if not skips and any(isinstance(value, Function) for value in inference.infer(world, node)):
+            is_known = any(isinstance(value, Function) for value in inference.infer(world, node))
+            if not skips and (is_known or name_of(node.value) == "super"):
                 return True
     return False
 

@@ -1,0 +1,189 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from miniature import write
+from typer.testing import CliRunner
+
+from veneer.cli.app import app
+from veneer.drift import acknowledgements, check, render
+from veneer.drift.findings import Coverage, Finding, Note, Report
+from veneer.errors import VeneerError
+
+BEFORE = "def gone(): ...\nclass Runner:\n def mean(self): return self.a\nRunner().mean()"
+AFTER = "class Runner:\n def mean(self): return self.b\nRunner().mean()"
+REPLACING = "from vllm.core import Runner\nRunner.mean = lambda self: 0"
+
+
+@pytest.fixture
+def drift(miniature, monkeypatch):
+    miniature.release("1.0.0", BEFORE)
+    miniature.release("2.0.0", AFTER)
+    monkeypatch.chdir(miniature.folder)
+
+    def run(*options, path="overlay", before="1.0.0", after="2.0.0"):
+        arguments = ["drift", path, *(["--from", before] if before else []), "--to", after, *options]
+        return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+    return run
+
+
+def test_findings_as_json_and_the_exit_status(drift, miniature):
+    miniature.overlay("import os\nfrom vllm.core import gone")
+    result = drift("--format", "json")
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert result.exit_code == 1
+    assert [finding[key] for key in ("file", "line", "symbol", "kind", "severity")] == [
+        *("overlay/plugin.py", 2, "vllm.core.gone", "symbol-removed", "break")
+    ]
+    assert drift(after="1.0.0").exit_code == 0
+
+
+@pytest.mark.slow
+def test_the_installed_command_runs_nothing_of_the_overlay_or_of_vllm(miniature):
+    trap = f"open({str(miniature.folder / 'ran')!r}, 'w')\n"
+    generic = (
+        "from typing import Generic, TypeVar\nT = TypeVar('T')\nclass Pool(Generic[T]):\n def take(self) -> T: ...\n"
+    )
+    before = miniature.release("1.0.0", f"{trap}{generic}class Item:\n old = 1\npool: Pool[Item] = Pool()")
+    after = miniature.release("2.0.0", f"{trap}{generic}class Item:\n new = 1\npool: Pool[Item] = Pool()")
+    overlay = miniature.overlay(f"{trap}from vllm.core import pool\npool.take().old")
+    command = [Path(sys.executable).with_name("veneer"), "drift", overlay, "--from", before, "--to", after]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, "Item has no old" in result.stdout) == (1, True)
+    assert not (miniature.folder / "ran").exists()
+
+
+def test_sources_from_a_wheel_a_package_folder_and_an_environment(drift, miniature):
+    miniature.overlay("from vllm.core import gone")
+    Path(shutil.make_archive("vllm", "zip", "2.0.0")).rename("vllm.whl")
+    shutil.copytree("2.0.0", "venv/lib/python3.12/site-packages")
+    for name in ("vllm.whl", "2.0.0/vllm", "venv"):
+        assert "vLLM 1.0.0 to 2.0.0: 1 break" in drift(after=name).stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "cause"),
+    [
+        ({"a.py": ""}, {"path": "nowhere"}, "nowhere does not exist"),
+        ({"notes.md": ""}, {}, "holds no Python files"),
+        ({"a.py": "def ("}, {}, "a.py could not be parsed"),
+        ({"a.py": ""}, {"before": ""}, "--from is missing"),
+        ({"a.py": ""}, {"after": "newest"}, "'newest' is neither a vLLM version"),
+        ({"a.py": ""}, {"after": "overlay"}, "holds no vLLM sources"),
+        ({"a.py": ""}, {"after": "overlay/a.py"}, "not a readable wheel"),
+        ({"a.py": "", "pyproject.toml": "[project"}, {}, "pyproject.toml is not valid TOML"),
+        ({"a.py": "", "pyproject.toml": "project = 3"}, {}, "pyproject.toml: project"),
+        ({"a.py": "", "vllm-patches.toml": "format = 1\nreleases = ['x']"}, {}, "Invalid version: 'x'"),
+        (
+            {"a.py": "", acknowledgements.FILE_NAME: "[[finding]]\nid = 'x'"},
+            {},
+            "the key 'finding.1..reason' is missing",
+        ),
+    ],
+)
+def test_bad_input_names_its_cause(drift, miniature, files, arguments, cause):
+    miniature.overlay(files)
+    with pytest.raises(VeneerError, match=cause) as failure:
+        drift(**arguments)
+    assert failure.value.hint
+
+
+def test_source_saved_with_a_bom_crlf_or_a_coding_line_reads_the_same(drift, miniature):
+    text = "# coding: {}\n# é\nfrom vllm.core import gone\n"
+    for content in (
+        text.format("utf-8").replace("\n", "\r\n").encode("utf-8-sig"),
+        text.format("latin-1").encode("latin-1"),
+    ):
+        (miniature.overlay("") / "plugin.py").write_bytes(content)
+        assert drift().stdout.startswith("overlay/plugin.py:3: break: vllm.core.gone")
+
+
+def test_what_could_not_be_analysed_is_said(drift, miniature):
+    vague = "from vllm import core\nif vllm_version_is(1): ...\ndef f(x, name): x.y, getattr(core, name, 0)"
+    miniature.overlay({"broken.py": "def (", "vague.py": vague})
+    coverage = json.loads(drift("--format", "json").stdout)["coverage"]
+    assert coverage["unknown_attributes"] == 1
+    assert [(note["file"], note["line"]) for note in coverage["notes"]] == [
+        *(("overlay/broken.py", 1), ("overlay/vague.py", 2), ("overlay/vague.py", 3))
+    ]
+    assert "Not analysed: 1 attribute of values whose type is unknown, and 3 listed places." in drift().stdout
+
+
+def test_an_acknowledgement_holds_until_upstream_changes_again(drift, miniature):
+    overlay = miniature.overlay(REPLACING)
+    (finding,) = json.loads(drift("--format", "json").stdout)["findings"]
+    assert drift("--acknowledge", finding["id"], "--reason", 'we "never" divide').exit_code == 0
+
+    write(overlay, {"plugin.py": f"import os\n{REPLACING}"})
+    path = overlay / acknowledgements.FILE_NAME
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    report = check(overlay, Path("1.0.0"), miniature.release("2.1.0", f"# a comment\n{AFTER}"))
+    assert (report.findings, len(report.acknowledged)) == ([], 1)
+    assert drift(path="overlay/plugin.py").exit_code == 0
+
+    assert len(check(overlay, Path("1.0.0"), miniature.release("3.0.0", AFTER.replace(".b", ".c"))).reviews) == 1
+
+
+def test_only_a_real_finding_with_a_reason_is_acknowledged(drift, miniature):
+    overlay = miniature.overlay(REPLACING)
+    with pytest.raises(VeneerError, match="No finding has the id"):
+        drift("--acknowledge", "0" * 12, "--reason", "fine")
+    with pytest.raises(VeneerError, match="go together"):
+        drift("--acknowledge", "0" * 12)
+    assert not (overlay / acknowledgements.FILE_NAME).exists()
+
+
+GUARDS = """
+    import vllm
+    from vllm import core
+    if vllm.__version_tuple__ < (1, 0): ...
+    if hasattr(core, "gone"): core.gone()
+    else: core.Runner()
+    try: from vllm.core import Runner
+    except ImportError: Runner = None
+    if not hasattr(core, "Runner"): raise SystemExit
+    """
+
+
+def test_dead_guards_are_listed_apart_and_fail_nothing(drift, miniature):
+    miniature.overlay(GUARDS)
+    result = drift("--format", "json")
+    assert (result.exit_code, [note["line"] for note in json.loads(result.stdout)["dead"]]) == (0, [3, 6])
+
+
+def test_the_targets_and_the_starting_release_come_from_veneer_toml(drift, miniature):
+    miniature.overlay(GUARDS)
+    config = '[overlay]\npath = "overlay"\nwritten_for = "1.0.0"\n[[target]]\nvllm = "2.0.0"'
+    write(miniature.folder, {"veneer.toml": config})
+    report = json.loads(drift("--format", "json", before="").stdout)
+    assert (report["from"], [note["line"] for note in report["dead"]]) == ("1.0.0", [3, 4, 6])
+
+
+HOSTILE = "a`b <img src=x> [l](u) *c*\n::error::d %0A \x1b[2J"
+HOSTILE_REPORT = Report(
+    "1",
+    "2",
+    [Finding("x,y:z.py", 3, HOSTILE, "kind", "break", HOSTILE, HOSTILE, diff="```\n# h")],
+    [],
+    [Note("f.py", 1, HOSTILE)],
+    Coverage(),
+)
+
+
+def test_text_stays_text_in_markdown():
+    tokens = MarkdownIt().parse(render.markdown(HOSTILE_REPORT))
+    assert {child.type for token in tokens for child in token.children or ()} == {"text", "code_inline"}
+    assert [token.content for token in tokens if token.type == "fence"] == ["```\n# h\n"]
+
+
+def test_text_stays_text_in_annotations_and_on_a_terminal():
+    lines = render.github(HOSTILE_REPORT).split("\n")
+    assert [line.split()[0] for line in lines] == ["::error", "::notice", "::notice"]
+    assert lines[0].startswith("::error file=x%2Cy%3Az.py,line=3,title=")
+    assert "*c*%0A::error::d %250A" in lines[0]
+    assert "\x1b" not in render.terminal(HOSTILE_REPORT)
