@@ -28,7 +28,8 @@ REFUSED_FLAGS = {
     "--runner=pooling": "not a text generator",
     "--tensor-parallel-size=2 --enable-expert-parallel": "accepted",
 }
-if version("vllm").startswith("0.30."):
+HAS_OLD_RUNNER = version("vllm").startswith("0.30.")
+if HAS_OLD_RUNNER:
     REFUSED_FLAGS['--speculative-config={"method":"ngram","num_speculative_tokens":2}'] = "the old model runner"
 
 
@@ -73,9 +74,11 @@ def test_an_unlisted_release_starts_only_on_trial(launch, tmp_path):
 
 
 def test_several_api_processes_and_the_old_runner_stop_the_server(launch):
-    configuration = PLAIN.but("--api-server-count=2", env={"VLLM_USE_V2_MODEL_RUNNER": "0"})
-    old_runner = ["the old model runner"] if version("vllm").startswith("0.30.") else []
-    assert_refused(launch, configuration, "cannot run with several API processes", *old_runner)
+    configuration, reasons = PLAIN.but("--api-server-count=2"), ["cannot run with several API processes"]
+    if HAS_OLD_RUNNER:
+        configuration = configuration.but(env={"VLLM_USE_V2_MODEL_RUNNER": "0"})
+        reasons.append("the old model runner")
+    assert_refused(launch, configuration, *reasons)
 
 
 def test_an_engine_without_the_plugin_stops_the_server(launch):

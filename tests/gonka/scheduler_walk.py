@@ -1,0 +1,98 @@
+"""Drives vLLM's real, patched scheduler through seeded workloads, with made-up model outputs: scheduler_walk.py MODEL
+
+Prints how often each situation arose, and fails on the first step that breaks a rule.
+"""
+
+import dataclasses
+import json
+import random
+import sys
+from collections import Counter, deque
+
+from vllm import SamplingParams
+from vllm.engine.arg_utils import EngineArgs
+from vllm.v1.engine.core import EngineCore
+from vllm.v1.executor.abstract import Executor
+from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.request import Request, RequestStatus
+
+SLOTS, BUDGET, LONGEST, BLOCKS = 4, 64, 160, 14
+ARRIVAL_STEPS, LAST_STEP = 60, 5000
+
+
+def model_output(step, sampled):
+    ids = list(step.num_scheduled_tokens)
+    fields = {"req_ids": ids, "req_id_to_index": {id_: i for i, id_ in enumerate(ids)}, "sampled_token_ids": sampled}
+    known = {field.name for field in dataclasses.fields(ModelRunnerOutput)}
+    return ModelRunnerOutput(**{name: value for name, value in fields.items() if name in known})
+
+
+class Walk:
+    def __init__(self, core, seed, seen):
+        self.core, self.scheduler, self.seed, self.seen = core, core.scheduler, seed, seen
+        self.random = random.Random(seed)
+        self.requests, self.block_hashes, self.in_worker, self.in_flight = {}, {}, set(), deque()
+
+    def arrive(self):
+        name, choose = f"{self.seed}-{len(self.requests)}", self.random.choice
+        if self.random.random() < 0.7:
+            self.block_hashes[name] = choose("aaab")
+            length, extra = choose([1, 20, 33, BUDGET, 150]), {"gonka_nonce": {"block_hash": self.block_hashes[name]}}
+            params = SamplingParams(max_tokens=1, skip_reading_prefix_cache=True, extra_args=extra)
+        else:
+            length, params = choose([3, 40, 100]), SamplingParams(max_tokens=choose([1, 10, 50]), ignore_eos=True)
+        hasher = self.core.request_block_hasher
+        self.requests[name] = Request(name, [5] * length, params, None, cache_salt=name, block_hasher=hasher)
+        self.scheduler.add_request(self.requests[name])
+
+    def check(self, step):
+        scheduled = step.num_scheduled_tokens
+        self.in_worker -= step.finished_req_ids | step.preempted_req_ids
+        self.in_worker |= {request.req_id for request in step.scheduled_new_reqs}
+        assert len(self.in_worker) <= SLOTS and scheduled.keys() <= self.in_worker
+        assert len({self.block_hashes.get(name) for name in scheduled}) <= 1, "a step is mixed"
+        for name in scheduled.keys() & self.block_hashes.keys():
+            length = self.requests[name].num_prompt_tokens
+            assert scheduled[name] == length or length > BUDGET, "a nonce that fits is split"
+            self.seen["whole" if scheduled[name] == length else "split"] += 1
+            self.seen["shared a step"] += len(scheduled) > 1
+            self.seen["preempted for"] += bool(step.preempted_req_ids)
+
+    def run(self):
+        for number in range(LAST_STEP):
+            if number < ARRIVAL_STEPS:
+                for _ in range(self.random.choice([0, 0, 0, 0, 1, 3])):
+                    self.arrive()
+                if self.requests and self.random.random() < 0.1:
+                    victim = self.random.choice(list(self.requests))
+                    self.seen["aborted"] += len(self.scheduler.finish_requests(victim, RequestStatus.FINISHED_ABORTED))
+            elif not (self.scheduler.has_requests() or self.in_flight):
+                break
+            if self.scheduler.has_requests():
+                step = self.scheduler.schedule()
+                self.check(step)
+                sampled = [[] if self.requests[name].is_prefill_chunk else [7] for name in step.num_scheduled_tokens]
+                self.in_flight.append((step, model_output(step, sampled)))
+            if len(self.in_flight) > self.seed % 2 or (self.in_flight and not self.scheduler.has_requests()):
+                self.scheduler.update_from_output(*self.in_flight.popleft())
+
+        for request in self.requests.values():
+            assert request.status == RequestStatus.FINISHED_ABORTED or request.num_output_tokens == request.max_tokens
+        assert self.scheduler.kv_cache_manager.usage == self.scheduler.num_waiting_for_streaming_input == 0
+
+
+if __name__ == "__main__":
+    config = EngineArgs(
+        sys.argv[1],
+        enforce_eager=True,
+        async_scheduling=True,
+        max_num_seqs=SLOTS,
+        max_num_batched_tokens=BUDGET,
+        max_model_len=LONGEST,
+        num_gpu_blocks_override=BLOCKS,
+        long_prefill_token_threshold=24,
+    ).create_engine_config()
+    engine_core, situations = EngineCore(config, Executor.get_class(config), False), Counter()
+    for walk_seed in range(200):
+        Walk(engine_core, walk_seed, situations).run()
+    print(f"situations: {json.dumps(situations)}")

@@ -1,0 +1,19 @@
+"""The rules of scheduling, over many seeded workloads."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from launching import on_the_rig
+
+
+@pytest.mark.tier("default")
+def test_steps_are_never_mixed_nonces_that_fit_never_split_and_all_work_ends(models):
+    command = on_the_rig(sys.executable, Path(__file__).with_name("scheduler_walk.py"), models["tiny"])
+    walk = subprocess.run(command, capture_output=True, text=True)
+    assert walk.returncode == 0, walk.stderr[-4000:]
+    situations = json.loads(re.search(r"^situations: (.*)", walk.stdout, re.MULTILINE)[1])
+    assert all(situations[name] > 50 for name in ("whole", "split", "shared a step", "preempted for", "aborted"))
