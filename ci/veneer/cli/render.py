@@ -15,7 +15,7 @@ from veneer.deploy.kubernetes import DEFAULT_CACHE_SIZE, DEFAULT_HF_SECRET, Clus
 from veneer.deploy.policy import Scope
 from veneer.deploy.selection import Selection, repositories, select_one
 from veneer.deploy.server import PORT, Server
-from veneer.deploy.signature_policy import signature_policy
+from veneer.deploy.signature_policy import KyvernoKind, signature_policy
 from veneer.deploy.yaml_text import Object, dump
 from veneer.image.reference import Reference
 from veneer.release.config import load_config
@@ -160,6 +160,7 @@ def policy(
         list[str] | None, typer.Option(metavar="REPO", help="Guarded Pods may run this unsigned; repeatable.")
     ] = None,
     pull_secret: Secret = None,
+    kyverno: Annotated[KyvernoKind, typer.Option(help="Kyverno 1.20 takes only the second.")] = KyvernoKind.CLUSTER,
     only: Annotated[Policies | None, typer.Option(help="`digests` needs neither Kyverno nor a signer.")] = None,
     name: Annotated[str, typer.Option(help="What the policies' names start with.")] = "veneer",
     config_file: opt.ConfigFile = None,
@@ -171,7 +172,7 @@ def policy(
     scope = Scope(name, repositories(read_lock(path), path, _repository(mirror)), namespace or (), sidecars)
     documents: list[Object] = []
     if only is not Policies.DIGESTS:
-        documents.append(signature_policy(scope, opt.trust(config, key, identity, issuer), pull_secret))
+        documents.append(signature_policy(scope, opt.trust(config, key, identity, issuer), kyverno, pull_secret))
     if only is not Policies.SIGNATURES:
         documents += digest_policy(scope)
     print(dump(documents, "policy"), end="")

@@ -1,51 +1,91 @@
-"""A Kyverno policy that admits signed releases and refuses other images."""
+"""A Kyverno policy that admits signed releases and refuses other images.
+
+A release that is signed with a key is in no transparency log, so only the keyless policies ask for one.
+"""
 
 import re
 from collections.abc import Sequence
+from enum import StrEnum
 
 from veneer.deploy import names
+from veneer.deploy.cel import HAS_DIGEST, is_from, refusing
 from veneer.deploy.policy import GUARD_LABEL, Scope, spellings
 from veneer.deploy.yaml_text import Object
 from veneer.errors import VeneerError
 from veneer.image.reference import Reference
-from veneer.tools.cosign import Trust
+from veneer.tools.cosign import SIGNATURE, Trust
 
 _REKOR = "https://rekor.sigstore.dev"
+_WEBHOOK_SECONDS = 30
 
 
-def signature_policy(scope: Scope, trust: Trust, pull_secret: str | None) -> Object:
-    # Kyverno's default type reads the `.sig` tag, which unlike a bundle is never just an attestation.
+class KyvernoKind(StrEnum):
+    CLUSTER = "ClusterPolicy"
+    IMAGE_VALIDATING = "ImageValidatingPolicy"
+
+
+def signature_policy(scope: Scope, trust: Trust, kind: KyvernoKind, pull_secret: str | None) -> Object:
+    secrets = [] if pull_secret is None else [names.object_name(pull_secret, "--pull-secret")]
+    if kind is KyvernoKind.CLUSTER:
+        api, spec = "kyverno.io/v1", _cluster_policy(scope, trust, secrets)
+    else:
+        api, spec = "policies.kyverno.io/v1", _image_validating_policy(scope, trust, secrets)
+    return {"apiVersion": api, "kind": kind.value, "metadata": {"name": f"{scope.name}-signatures"}, "spec": spec}
+
+
+def _cluster_policy(scope: Scope, trust: Trust, secrets: list[str]) -> Object:
+    attestor: Object
+    if trust.public_key:
+        attestor = {
+            "keys": {"publicKeys": trust.public_key, "rekor": {"ignoreTlog": True}, "ctlog": {"ignoreSCT": True}}
+        }
+    else:
+        attestor = {"keyless": _identity(trust) | {"rekor": {"url": _REKOR}}}
+    # The default type reads the `.sig` tag, which unlike a bundle is never just an attestation.
     verification = {
         "imageReferences": _patterns(scope.repositories),
         "failureAction": "Enforce",
         "required": True,
         "verifyDigest": True,
         "mutateDigest": False,
-        "attestors": [{"entries": [_attestor(trust)]}],
+        "attestors": [{"entries": [attestor]}],
+        **({"imageRegistryCredentials": {"secrets": secrets}} if secrets else {}),
     }
-    if pull_secret is not None:
-        verification["imageRegistryCredentials"] = {"secrets": [names.object_name(pull_secret, "--pull-secret")]}
     pods = {"any": [{"resources": {"kinds": ["Pod"], "operations": ["CREATE", "UPDATE"]}}]}
     rules = [
         {"name": "signed", "match": pods, "verifyImages": [verification]},
         {"name": "releases-only", "match": pods, "preconditions": _guarded(scope), "validate": _releases_only(scope)},
     ]
-    spec = {"background": False, "webhookConfiguration": {"failurePolicy": "Fail", "timeoutSeconds": 30}}
-    metadata = {"name": f"{scope.name}-signatures"}
+    webhook = {"failurePolicy": "Fail", "timeoutSeconds": _WEBHOOK_SECONDS}
+    return {"background": False, "webhookConfiguration": webhook, "rules": rules}
+
+
+def _image_validating_policy(scope: Scope, trust: Trust, secrets: list[str]) -> Object:
+    cosign: Object
+    if trust.public_key:
+        unlogged = {"url": _REKOR, "insecureIgnoreTlog": True, "insecureIgnoreSCT": True}
+        cosign = {"key": {"data": trust.public_key}, "ctlog": unlogged}
+    else:
+        cosign = {"keyless": {"identities": [_identity(trust)]}, "ctlog": {"url": _REKOR}}
+    # verifyImageSignatures takes any bundle for a signature, an attested SBOM too, so the bundle goes by its type.
+    signed = f"{HAS_DIGEST} && verifyAttestationSignatures(image, attestations.signature, [attestors.signer]) > 0"
+    unwanted = f"{is_from(scope.repositories)} ? !({signed}) : !{is_from(scope.sidecars)}"
     return {
-        "apiVersion": "kyverno.io/v1",
-        "kind": "ClusterPolicy",
-        "metadata": metadata,
-        "spec": spec | {"rules": rules},
+        "validationActions": ["Deny"],
+        "evaluation": {"background": {"enabled": False}},
+        "webhookConfiguration": {"timeoutSeconds": _WEBHOOK_SECONDS},
+        "validationConfigurations": {"mutateDigest": False},
+        # The brackets of an IPv6 address would be a character class.
+        "matchImageReferences": [{"glob": re.sub(r"[][]", r"\\\g<0>", name)} for name in _patterns(scope.repositories)],
+        **({"credentials": {"secrets": secrets}} if secrets else {}),
+        "attestors": [{"name": "signer", "cosign": cosign}],
+        "attestations": [{"name": "signature", "intoto": {"type": SIGNATURE}}],
+        **refusing(scope, unwanted, "Not a signed release, pinned by digest"),
     }
 
 
-def _attestor(trust: Trust) -> Object:
-    if trust.public_key:
-        # Releases that are signed with a key are in no transparency log.
-        return {"keys": {"publicKeys": trust.public_key, "rekor": {"ignoreTlog": True}, "ctlog": {"ignoreSCT": True}}}
-    identity = {"subject": _exact(trust.identity, "identity"), "issuer": _exact(trust.issuer, "issuer")}
-    return {"keyless": identity | {"rekor": {"url": _REKOR}}}
+def _identity(trust: Trust) -> Object:
+    return {"subject": _exact(trust.identity, "identity"), "issuer": _exact(trust.issuer, "issuer")}
 
 
 def _exact(text: str | None, what: str) -> str:

@@ -1,100 +1,100 @@
-"""The Kyverno policy, judged by the Kyverno CLI against a real release in a loopback registry."""
+"""The Kyverno policies, judged by the Kyverno CLI against a real release in a loopback registry."""
 
-import json
 import re
 
 import pytest
-import yaml
+from kyverno_cli import judge
 from rendering import REPO, locked, only, plain_pod, refusal, render, write_lock
-from support.programs import call, conda_prefix, tool
+from support.programs import tool
 from support.workspace import new_repo
+
+from veneer.image.reference import Reference
+from veneer.tools import cosign
 
 WORKFLOW = "https://github.com/team/veneer/.github/workflows/release.yml@refs/heads/main"
 ISSUER = "https://token.actions.githubusercontent.com"
 
 
-def judge(folder, policy, *resources):
-    """The exit status, and {resource: the rules that refused it} for those that any rule looked at."""
-    (folder / "policy.yaml").write_text(policy)
-    (folder / "resources.yaml").write_text(yaml.safe_dump_all(resources))
-    arguments = ["policy.yaml", "--resource=resources.yaml", "--policy-report", "--output-format=json"]
-    program = conda_prefix("kyverno") / "bin/kyverno"
-    done = call(program, "apply", *arguments, cwd=folder, env={"HOME": folder}, status=None)
-    reports = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-    assert reports, done
-    refused = {}
-    for result in (result for report in reports for result in report["results"]):
-        assert result["result"] != "error", result
-        if result["result"] != "skip":
-            rules = refused.setdefault(result["resources"][0]["name"], set())
-            rules |= {result.get("rule", result["policy"])} if result["result"] == "fail" else set()
-    return done.returncode, refused
+@pytest.fixture(params=["ClusterPolicy", "ImageValidatingPolicy"])
+def kind(request):
+    return request.param
 
 
-def signatures(released, key, *more):
-    return render("policy", released.workspace.lock, "--key", key / "cosign.pub", "--only", "signatures", *more)
+@pytest.fixture
+def policy(released, keys, kind):
+    def rendered(*more, key=keys / "cosign.pub"):
+        return render("policy", released.workspace.lock, "--key", key, "--kyverno", kind, "--only=signatures", *more)
+
+    return rendered
+
+
+@pytest.fixture(scope="module")
+def mirror(released, keys, registry):
+    """A repository with a copy of the release, and beside it an unsigned image and one that is only attested."""
+    repo = new_repo(registry)
+    released.workspace.veneer("mirror", released.ref, repo)
+    unsigned = f"{repo}@{released.base.split('@')[1]}"
+    tool("crane", "copy", released.base, unsigned)
+    attested = tool("crane", "mutate", unsigned, "--label=only=attested", "--tag", f"{repo}:attested").stdout.strip()
+    signer = cosign.key_signer(str(keys / "cosign.key"), "")
+    for form in cosign.Format:
+        cosign.sign(signer, Reference.parse(attested), form, cosign.SBOM, {})
+    return repo, unsigned, attested
 
 
 @pytest.mark.slow
-def test_both_policies_admit_the_rendered_server(released, keys, tmp_path):
+def test_the_plain_command_admits_the_rendered_server(released, keys, tmp_path):
     lock = released.workspace.lock
     server = only("StatefulSet", render("kubernetes", lock))
-    policy = render("policy", lock, "--key", keys / "cosign.pub")
-    assert judge(tmp_path, policy, server, plain_pod(released.ref)) == (0, {"qwen": set(), "plain": set()})
+    both = render("policy", lock, "--key", keys / "cosign.pub")
+    assert only("ValidatingAdmissionPolicy", both) and only("ClusterPolicy", both)
+    assert judge(tmp_path, both, server, plain_pod(released.ref)) == ({"qwen", "plain"}, set())
 
 
 @pytest.mark.slow
-def test_a_release_of_another_signer_is_refused(released, other_keys, tmp_path):
-    assert judge(tmp_path, signatures(released, other_keys), plain_pod(released.ref)) == (1, {"plain": {"signed"}})
+def test_a_release_of_another_signer_is_refused(released, policy, other_keys, tmp_path):
+    assert judge(tmp_path, policy(key=other_keys / "cosign.pub"), plain_pod(released.ref)) == (set(), {"plain"})
 
 
 @pytest.mark.slow
-def test_a_mirror_is_admitted_and_what_is_unsigned_in_it_is_refused(released, keys, registry, tmp_path):
-    mirror = new_repo(registry)
-    released.workspace.veneer("mirror", released.ref, mirror)
-    unsigned = f"{mirror}@{released.base.split('@')[1]}"
-    tool("crane", "copy", released.base, unsigned)
-    attested = tool("crane", "mutate", unsigned, "--label=only=attested", "--tag", f"{mirror}:attested").stdout.strip()
-    (tmp_path / "predicate.json").write_text("{}")
-    offline = ("--yes", "--new-bundle-format=false", "--use-signing-config=false", "--tlog-upload=false")
-    tool("cosign", "attest", *offline, "--key", keys / "cosign.key", "--predicate=predicate.json", attested)
+def test_in_the_repositories_only_what_is_signed_and_pinned_is_admitted(released, policy, mirror, tmp_path):
+    repo, unsigned, attested = mirror
     pods = [
-        plain_pod(f"{mirror}@{released.digest}", "mirrored"),
+        plain_pod(released.ref, "original"),
+        plain_pod(f"{repo}@{released.digest}", "mirrored"),
         plain_pod(unsigned, "unsigned"),
         plain_pod(attested, "only-attested"),
         plain_pod(released.ref, "unsigned-init", init=unsigned),
-        plain_pod(f"{mirror}:{released.tags[0]}", "by-tag"),
+        plain_pod(f"{repo}:{released.tags[0]}", "by-tag"),
     ]
-    refused = {pod["metadata"]["name"]: {"signed"} for pod in pods} | {"mirrored": set()}
-    assert judge(tmp_path, signatures(released, keys, "--mirror", mirror), *pods) == (1, refused)
+    admitted, _ = judge(tmp_path, policy("--mirror", repo), *pods)
+    assert admitted == {"original", "mirrored"}
 
 
 @pytest.mark.slow
-def test_a_guarded_pod_runs_only_releases_and_the_named_sidecars(released, keys, registry, tmp_path):
-    sidecar = f"{registry}/mesh/proxy"
-    swapped = only("StatefulSet", render("kubernetes", released.workspace.lock).replace(released.ref, released.base))
+def test_a_guarded_pod_runs_only_releases_and_the_named_sidecars(released, policy, registry, tmp_path):
+    sidecar, manifests = f"{registry}/mesh/proxy", render("kubernetes", released.workspace.lock)
     resources = [
-        swapped,
+        only("StatefulSet", manifests),
+        only("StatefulSet", manifests.replace(released.ref, released.base).replace("qwen", "swapped")),
         plain_pod(released.base, "unguarded"),
         plain_pod(released.base, "stock", namespace="gonka"),
         plain_pod(f"{released.repo}-tools@{released.digest}", "similar-name", namespace="gonka"),
         plain_pod(released.ref, "stock-init", namespace="gonka", init=released.base),
         plain_pod(released.ref, "with-sidecar", namespace="gonka", init=f"{sidecar}:1"),
     ]
-    policy = signatures(released, keys, "--namespace", "gonka", "--sidecar", sidecar)
-    refused = {name: {"releases-only"} for name in ("stock", "similar-name", "stock-init")}
-    expected = refused | {"qwen": {"autogen-releases-only"}, "with-sidecar": set()}
-    assert judge(tmp_path, policy, *resources) == (1, expected)
+    admitted, _ = judge(tmp_path, policy("--namespace", "gonka", "--sidecar", sidecar), *resources)
+    assert admitted == {"qwen", "unguarded", "with-sidecar"}
 
 
 @pytest.mark.slow
-def test_kyverno_loads_a_keyless_policy_for_a_private_registry(registry, tmp_path):
+def test_kyverno_loads_a_keyless_policy(kind, registry, tmp_path):
     """The Pod names no release: verifying one would call Sigstore's services."""
     lock = write_lock(tmp_path, locked("0.35.0", image=new_repo(registry)))
     trust = ("--identity", WORKFLOW, "--issuer", ISSUER)
-    policy = render("policy", lock, *trust, "--pull-secret", "pull", "--only", "signatures")
+    policy = render("policy", lock, *trust, "--kyverno", kind, "--pull-secret", "pull", "--only", "signatures")
     pod = plain_pod(f"{registry}/other:1", labels={"veneer/guarded": "true"})
-    assert judge(tmp_path, policy, pod) == (1, {"plain": {"releases-only"}})
+    assert judge(tmp_path, policy, pod) == (set(), {"plain"})
 
 
 def test_trust_comes_from_the_caller_and_never_from_the_lock(lock, tmp_path):
