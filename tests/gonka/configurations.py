@@ -81,8 +81,7 @@ GUIDANCE = Configuration("guidance", args=()).but(
 OUTLINES = Configuration("outlines", model="perturbed").but(
     "--structured-outputs-config.backend=outlines", "--logprobs-mode=raw_logits"
 )
-ENFORCER = Configuration("lm-format-enforcer").but("--structured-outputs-config.backend=lm-format-enforcer")
-GRAMMAR_BACKENDS = {backend.name: backend for backend in (GUIDANCE, OUTLINES, *[ENFORCER] * IS_OLDEST)}
+GRAMMAR_BACKENDS = {backend.name: backend for backend in (GUIDANCE, OUTLINES)}
 
 CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS, COMPILED, FLAWED, KIMI)}
 CONFIGURATIONS |= {PARSERS.name: PARSERS, **GRAMMAR_BACKENDS}

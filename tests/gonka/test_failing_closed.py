@@ -31,6 +31,7 @@ REFUSED_FLAGS = {
 HAS_OLD_RUNNER = version("vllm").startswith("0.30.")
 if HAS_OLD_RUNNER:
     REFUSED_FLAGS['--speculative-config={"method":"ngram","num_speculative_tokens":2}'] = "the old model runner"
+    REFUSED_FLAGS["--structured-outputs-config.backend=lm-format-enforcer"] = "the grammar backend"
 
 
 def assert_refused(launch, configuration, *reasons):

@@ -102,6 +102,16 @@ def test_a_replay_is_exact_beside_nonces(server, models):
     assert_true_logprobs(models["tiny"], replay.result(), {"logprobs_mode": RAW})
 
 
+def test_a_slot_forgets_its_ids_while_another_replay_runs(server):
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(ask, server, max_tokens=30, enforced_tokens=enforcing([50] * 30))
+        wait_until(lambda: server.requests_in_engine() or long.done(), "the long replay runs")
+        assert ask(server, max_tokens=2, enforced_tokens=enforcing([40, 41])).ids == [40, 41]
+        free = ask(server, max_tokens=2, temperature=0, ignore_eos=True)
+    assert free.logprobs == [max(top.values()) for top in free.tops]
+    assert long.result().ids == [50] * 30
+
+
 @both
 def test_each_of_several_choices_is_enforced(server, models):
     fields = SAMPLINGS["temperature"] | {"logprobs_mode": RAW}

@@ -27,9 +27,9 @@ def probe(server):
     return main(["probe", "--url", server.url, "--timeout", "300"])
 
 
-def write_reference(path, reference, model, **fields):
+def write_reference(path, reference, weights, **fields):
     challenge = {"block_hash": BLOCK_HASH, "public_key": PUBLIC_KEY, "seq_len": 32, "k_dim": 12, "dist_threshold": 0.01}
-    artifacts = reference(model).artifacts(BLOCK_HASH, PUBLIC_KEY, range(6), 32)
+    artifacts = reference(weights).artifacts(BLOCK_HASH, PUBLIC_KEY, range(6), 32)
     path.write_text(json.dumps(challenge | {"artifacts": artifacts} | fields))
     return str(path)
 
@@ -37,6 +37,7 @@ def write_reference(path, reference, model, **fields):
 @pytest.mark.on("default", "compiled")
 def test_a_good_server_passes_every_check(server, reference, tmp_path, capsys):
     file = write_reference(tmp_path / "honest.json", reference, server.configuration.model, model=server.model)
+    server.wait_until_empty()
     status = selftest(server, "--nonces", "4", "--reference", file, "--callback-host", "127.0.0.1")
     _, *rows = capsys.readouterr().out.splitlines()
     assert status == 0 and len(rows) == 11 and all(" pass " in row for row in rows), rows

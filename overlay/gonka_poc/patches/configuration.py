@@ -30,6 +30,7 @@ def refused_features(config: Any) -> list[str]:
         "another scheduler (--scheduler-cls)": config.scheduler_config.scheduler_cls is not None,
         "a model that is not a text generator (--runner)": model.runner_type != "generate" or model.is_encoder_decoder,
         "a diffusion model, which has a sampler of its own": model.is_diffusion,
+        "the grammar backend lm-format-enforcer": config.structured_outputs_config.backend == "lm-format-enforcer",
         "sampling masks (--return-sampling-mask)": model.return_sampling_mask,
         (
             "the old model runner, which vLLM selects for VLLM_USE_V2_MODEL_RUNNER=0, custom logits processors, and "

@@ -13,23 +13,30 @@ class EnforcedTokens:
 
     def __init__(self, req_states: Any) -> None:
         self._trace: Any = TraceReplayState(req_states)
-        self._changed = False
+        self._has_new_ids = self._is_stale = False
 
     def assign(self, slot: int, token_ids: list[int]) -> None:
         if token_ids or self._trace.trace_len.np[slot]:
             fitting = token_ids[: self._trace.req_states.max_model_len]
             self._trace.add_request(slot, SimpleNamespace(trace_decode_token_ids=fitting or None))
-            self._changed = True
+            self._has_new_ids |= bool(fitting)
+            self._is_stale = True
 
-    def upload(self) -> None:
-        if self._changed:
+    def upload_new_ids(self) -> None:
+        """That a slot has lost its ids can wait for the next batch that enforces any."""
+        if self._has_new_ids:
+            self._upload()
+
+    def _upload(self) -> None:
+        if self._is_stale:
             self._trace.apply_staged_writes()
-            self._changed = False
+            self._has_new_ids = self._is_stale = False
 
     def any_in(self, slots: np.ndarray) -> bool:
         return bool(self._trace.trace_len.np[slots].any())
 
     def replace_sampled(self, sampled: torch.Tensor, slots: torch.Tensor) -> None:
+        self._upload()
         self._trace.apply_trace(sampled, slots)
 
     def replace_verified(
@@ -40,6 +47,7 @@ class EnforcedTokens:
         row_starts: torch.Tensor,
         slots: torch.Tensor,
     ) -> None:
+        self._upload()
         trace, requests = self._trace, self._trace.req_states
         if hasattr(trace, "apply_trace_to_verified"):  # from vLLM 0.35
             trace.apply_trace_to_verified(sampled, num_sampled, inputs, row_starts, slots)

@@ -41,7 +41,7 @@ def add_request(original: Callable[..., None], sampler: Any, slot: int, *args: A
 
 def apply_staged_writes(original: Callable[..., None], sampler: Any) -> None:
     original(sampler)
-    sampler.gonka_poc_requests.enforced.upload()
+    sampler.gonka_poc_requests.enforced.upload_new_ids()
 
 
 def run_step(original: Callable[..., Any], owner: Any, logits: torch.Tensor, batch: Any, *args: Any) -> Any:
