@@ -106,7 +106,7 @@ HOOKS = rows(
     state="class Own(Runner):  # new-required-state\n def __init__(self): self.size = 2  # body-changed",
     state_inherited="class Own(Runner):\n def __init__(self): super().__init__()",
     field_order="@dataclasses.dataclass\nclass Own(Batch):  # constructor-fields\n phase: str",
-    stand_in="def helper(): ...\ndef scale(): ...\nsys.modules['vllm.tools'] = sys.modules[__name__]  # module-replacement",
+    stand_in="helper = scale = 1\nsys.modules['vllm.tools'] = sys.modules[__name__]  # module-replacement",
     stand_in_with_star="from vllm.tools import *\nsys.modules['vllm.tools'] = sys.modules[__name__]",
     made_stand_in="sys.modules['vllm.tools'] = types.SimpleNamespace(helper=1, scale=2)  # module-replacement",
     full_stand_in="sys.modules['vllm.tools'] = types.SimpleNamespace(helper=1, scale=2, extra=3)",

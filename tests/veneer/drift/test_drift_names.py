@@ -104,7 +104,7 @@ ATTRIBUTES = rows(
     named_after_its_class="def f(layer): layer.old  # attribute-removed",
     provided="class Own(Layer):\n old = 1\n def f(self): self.old\nOwn().old",
     written="current.old = 1  # attribute-removed",
-    written_for_the_base="class Own(Layer):\n def __init__(self):\n  super().__init__()\n  self.old = 2  # attribute-removed",
+    written_for_the_base="class Own(Layer):\n def f(self):\n  self.old = 2  # attribute-removed",
     read_only="current.width = 2  # attribute-read-only\ncurrent.width",
     frozen="current.limits.size = 2  # attribute-read-only",
     retyped="current.limits.shape + 1  # type-changed",
@@ -138,9 +138,9 @@ VERSIONS = rows(
                 return
             old()
         """,
-    unreadable_helper="from elsewhere import vllm_version_is\nif vllm_version_is('1.0.0'):\n from vllm.core import gone",
+    unreadable_helper="from other import *\nif vllm_version_is('1.0.0'):\n from vllm.core import gone",
     pattern="if re.match('1', vllm.__version__):\n from vllm.core import gone",
-    refusal_hides_nothing="if vllm.__version__ != '1.0.0':\n raise SystemExit\nfrom vllm.core import gone  # symbol-removed",
+    refusal_hides_nothing="assert vllm.__version__ == '1.0.0'\nfrom vllm.core import gone  # symbol-removed",
     other_condition="if os.environ.get('OLD'):\n from vllm.core import gone  # symbol-removed",
 )
 

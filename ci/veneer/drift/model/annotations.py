@@ -4,11 +4,12 @@ import ast
 
 from veneer.drift.model import flow, inference, members
 from veneer.drift.model.scopes import assigned
-from veneer.drift.model.syntax import adopt, class_of, kept_on_node, keyword, name_of, parent
+from veneer.drift.model.syntax import adopt, class_of, is_upstream, kept_on_node, keyword, name_of, parent
 from veneer.drift.model.values import NONE, Class, Collection, Foreign, Instance, Unsettled, Values, union
 from veneer.drift.model.world import World, remembered
 
 _TRANSPARENT = {"Annotated", "ClassVar", "Final", "InitVar", "NotRequired", "Required", "SkipValidation", "Awaitable"}
+_TRANSPARENT |= {"SerializeAsAny", "InstanceOf", "ReadOnly"}
 _MAPPINGS = {"dict", "defaultdict", "ordereddict", "mapping", "mutablemapping"}
 _SEQUENCES = {"list", "set", "frozenset", "deque", "sequence", "mutablesequence", "collection", "iterable"}
 _SEQUENCES |= {"iterator", "generator", "asynciterator", "asyncgenerator", "asynciterable"}
@@ -26,7 +27,7 @@ def promised(world: World, annotation: ast.AST | None) -> Values:
         case ast.Subscript():
             return _generic(world, annotation.value, _parts(annotation))
         case ast.Call(func=ast.Name("TypeVar")):
-            return promised(world, keyword(annotation, "bound")) or (Unsettled(),)
+            return promised(world, keyword(annotation, "bound")) or ((Unsettled(),) if is_upstream(annotation) else ())
         case ast.Name("Self") if cls := class_of(annotation):
             return (Instance(cls),)
         case ast.Name() | ast.Attribute():

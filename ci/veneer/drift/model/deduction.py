@@ -12,6 +12,8 @@ from veneer.drift.model.values import Class, Instance, Unsettled, Values, owners
 from veneer.drift.model.world import World, remembered
 from veneer.tools.cache import cache_dir
 
+_COMMONPLACE = 200  # modules
+
 
 @remembered(on_cycle=())
 def settled(world: World, node: ast.AST) -> Values:
@@ -26,10 +28,14 @@ def settled(world: World, node: ast.AST) -> Values:
 
 
 def _is_worth_asking(world: World, node: ast.AST) -> bool:
-    """Jedi is slow, so it is spared the receivers of members that are defined alike in every release."""
+    """Jedi is slow, so it is spared the receivers of members that are defined alike in every release, and of
+    names such as `shape` and `data`, which nearly always belong to a library.
+    """
     use = parent(node)
     if not isinstance(use, ast.Attribute):
         return call_of(node) is None or not isinstance(node, ast.Attribute)
+    if len(world.release.words.modules_with(use.attr)) > _COMMONPLACE:
+        return False
     return any(_definitions(world, use.attr) != _definitions(peer, use.attr) for peer in world.peers)
 
 

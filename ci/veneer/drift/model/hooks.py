@@ -58,7 +58,7 @@ def hooks(world: World) -> dict[tuple[Site, object], Hook]:
 
 def learn_patch_parameters(world: World) -> None:
     """Give each patch's parameters the types of the function that it replaces."""
-    learnt: dict[ast.AST, Values] = {}
+    learnt: dict[ast.AST, Values | ast.arg] = {}
     for hook in _patches(world):
         if hook.function is None or (isinstance(parent(hook.function), ast.ClassDef) and not hook.wrapper):
             continue
@@ -67,7 +67,7 @@ def learn_patch_parameters(world: World) -> None:
         ours = positional_parameters(hook.function)
         for parameter in (*ours[len(leading) :], *hook.function.args.kwonlyargs):
             if original and (same := parameters.counterpart(hook.function, parameter, original, len(leading))):
-                learnt[parameter] = inference.infer(world, same)
+                learnt[parameter] = same
         if not isinstance(hook.owner, Module) and _skipped(world, hook) > len(leading):
             on_class = hook.wrapper == "classmethod" or (original is not None and "classmethod" in decorators(original))
             leading.append((Class(hook.owner.node, exact=False) if on_class else Instance(hook.owner.node),))

@@ -68,8 +68,15 @@ def _differ(before: World, old: Value, after: World, new: Value) -> bool:
     return True
 
 
+def read_alike(old: ast.AST | None, new: ast.AST | None) -> bool:
+    """Whether two annotations are spelled the same, which spares parsing the modules that they name."""
+    return old is not None and new is not None and ast.dump(old) == ast.dump(new)
+
+
 def changed_type(before: World, old: Parameter, after: World, new: Parameter, *, objects: bool = True) -> str | None:
     """How a parameter's type has changed. Without `objects`, one class in place of another does not count."""
+    if read_alike(old.annotation, new.annotation):
+        return None
     was, now = annotations.promised(before, old.annotation), annotations.promised(after, new.annotation)
     if not objects and are_objects(was + now):
         return None

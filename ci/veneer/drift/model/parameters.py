@@ -27,6 +27,8 @@ def passed_to(world: World, parameter: ast.arg) -> Values:
         return ()
     declared = annotations.promised(world, parameter.annotation)
     patched = world.patch_parameters.get(parameter, ())
+    if isinstance(patched, ast.arg):
+        return declared or inference.infer(world, patched)
     if any(isinstance(value, Function) for value in patched):  # says more than `Callable[..., T]` does
         return patched
     if declared or patched:

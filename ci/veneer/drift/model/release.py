@@ -71,6 +71,16 @@ class Release:
         return self._sources.get(module)
 
     def search(self, words: str, pattern: str) -> Iterator[str]:
-        """The modules that hold all of `words` and match `pattern`."""
-        expression = re.compile(pattern, re.MULTILINE)
-        return (module for module in self.words.modules_with(words) if expression.search(self.text(module)))
+        """The modules that hold all of `words`, and match `pattern` on a line that has the last of them."""
+        expression = re.compile(rf"^.*?(?:{pattern})", re.MULTILINE)
+        anchor = words.rpartition(" ")[2]
+
+        def matches(text: str) -> bool:
+            at = text.find(anchor)
+            while at >= 0:
+                if expression.match(text, text.rfind("\n", 0, at) + 1):
+                    return True
+                at = text.find(anchor, text.find("\n", at) % (len(text) + 1))
+            return False
+
+        return (module for module in self.words.modules_with(words) if matches(self.text(module)))

@@ -10,6 +10,7 @@ from veneer.drift.model.syntax import (
     Def,
     Scope,
     ancestors,
+    class_of,
     decorators,
     kept_on_node,
     name_of,
@@ -89,16 +90,21 @@ def methods(cls: ast.ClassDef) -> list[Def]:
     return [node for nodes in bindings(cls).values() for node in nodes if isinstance(node, Def)]
 
 
-@kept_on_node
 def instance_writes(cls: ast.ClassDef) -> Bindings:
-    found: Bindings = {}
-    for method in methods(cls):
-        for node in ast.walk(method):
-            if isinstance(node, ast.Attribute) and is_written(node) and name_of(node.value) in ("self", "cls"):
-                if isinstance(node.value, ast.Name):
-                    found.setdefault(node.attr, []).append(node)
-            elif isinstance(node, ast.Call) and (name := _registered_name(node)):
-                found.setdefault(name, []).append(node)
+    return _writes_by_class(source_of(cls).tree).get(cls, {})
+
+
+@kept_on_node
+def _writes_by_class(module: ast.Module) -> dict[ast.ClassDef | None, Bindings]:
+    found: dict[ast.ClassDef | None, Bindings] = {}
+    for node in source_of(module).nodes:
+        name = None
+        if type(node) is ast.Attribute and is_written(node) and getattr(node.value, "id", "") in ("self", "cls"):
+            name = node.attr
+        elif type(node) is ast.Call and node.args:
+            name = _registered_name(node)
+        if name:
+            found.setdefault(class_of(node), {}).setdefault(name, []).append(node)
     return found
 
 

@@ -52,7 +52,7 @@ def has_option(world: World, option: str) -> bool:
     name = option.removeprefix("--").replace("_", "-")
     spellings = {name, name.removeprefix("no-")}
     return any(
-        _matches(world, spelled, rf"""(?:add_argument\(\s*(?:["']-[\w-]+["'],\s*)*)["']--{spelled}["']""")
+        _matches(world, f"{spelled} add_argument", rf"""add_argument\(\s*(?:["'][\w-]+["'],\s*)*["']--{spelled}["']""")
         or _matches(world, f"add_argument {(field := spelled.replace('-', '_'))}", rf"^    {field}: ")
         for spelled in spellings
     )
@@ -84,16 +84,21 @@ def _receiver_of(world: World, dispatcher: str) -> ast.ClassDef | None:
 
 
 @remembered(on_cycle=[])
-def writers_of(world: World, text: str) -> list[str]:
-    """The modules with a string that holds `text`, once the parser has joined its pieces."""
+def holders_of(world: World, text: str) -> list[str]:
+    """The modules whose source holds `text`, whole or in pieces that the parser joins."""
     release = world.release
     words = [word.decode() for word in words_of(text.encode(errors="replace"))]
     whole = words[1:-1] or [word for word in words if release.words.modules_with(word)]
     joined = re.compile(r"""(?:["']\s*[fr]?["'])?""".join(map(re.escape, text)))
-    likely = [module for module in release.words.modules_with(" ".join(whole)) if joined.search(release.text(module))]
+    return [module for module in release.words.modules_with(" ".join(whole)) if joined.search(release.text(module))]
+
+
+@remembered(on_cycle=[])
+def writers_of(world: World, text: str) -> list[str]:
+    """Those of them that have it in a string, not in a comment or a docstring."""
     return [
         source.name
-        for source in filter(None, map(release.source, likely[:_MOST_FILES]))
+        for source in filter(None, map(world.release.source, holders_of(world, text)[:_MOST_FILES]))
         if any(text in (string(n) or "") and not isinstance(parent(n), ast.Expr) for n in source.all(ast.Constant))
     ]
 

@@ -45,6 +45,11 @@ def _matching(world: World, word: str, pattern: str) -> list[str]:
     return list(world.release.search(word, pattern))
 
 
+def is_called_with(world: World, name: str, keywords: frozenset[str]) -> bool:
+    """Whether the text of a release may pass one of `keywords` to something called `name`."""
+    return any(_matching(world, f"{word} {name}", rf"{name}[(\[](?s:.{{0,1500}}?)\b{word}=") for word in keywords)
+
+
 def calls(world: World, hook: Hook, keywords: frozenset[str]) -> Iterator[tuple[ast.Call, Arguments]]:
     """Upstream's calls of the hook's target. `keywords` help to find those that do not spell its name."""
     target = hooks.target_value(world, hook)

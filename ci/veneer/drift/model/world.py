@@ -20,7 +20,7 @@ class World:
         self.release = release
         self.peers: list[World] = []
         self.memo: dict[tuple[object, ...], object] = {}
-        self.patch_parameters: dict[ast.AST, Values] = {}  # what upstream passes to the overlay's patches
+        self.patch_parameters: dict[ast.AST, Values | ast.arg] = {}  # a value, or upstream's own parameter
 
     def source(self, module: str) -> Source | None:
         return self.overlay.source(module) or self.release.source(module)

@@ -137,7 +137,10 @@ def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iter
     now = members.any_member(change.after, settled(change.after, receiver), name)
     writes = (isinstance(node, ast.Attribute) and is_written(node)) or name_of(node) == "setattr"
     if now and now.found:
-        was = members.any_member(change.before, settled(change.before, receiver), name)
+        is_used_as_what_it_is = not writes and bool(_is_method(now)) == bool(call_of(node))
+        was = (
+            None if is_used_as_what_it_is else members.any_member(change.before, settled(change.before, receiver), name)
+        )
         if was and was.definitions and isinstance(node, ast.Attribute):
             yield from (_write if writes else _kind)(change, node, was, now)
         return

@@ -133,10 +133,11 @@ def _is_handed_on(call: ast.Call, value: ast.expr, at: int) -> bool:
 
 
 def _refusals(change: Change, was: Parameter, now: Parameter, value: ast.expr) -> Iterator[str]:
-    old_choices = annotations.choices(change.before, was.annotation)
-    new_choices = annotations.choices(change.after, now.annotation)
+    texts = conditions.strings(change.after, value)
+    old_choices = annotations.choices(change.before, was.annotation) if texts else None
+    new_choices = annotations.choices(change.after, now.annotation) if texts else None
     if old_choices and new_choices:
-        for text in conditions.strings(change.after, value):
+        for text in texts:
             if text in old_choices - new_choices:
                 yield f"'{text}' is no longer a choice for '{now.name}'"
     elif difference := likeness.changed_type(change.before, was, change.after, now):

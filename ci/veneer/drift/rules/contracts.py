@@ -98,6 +98,8 @@ def _result(change: Change, hook: Hook, was: Def, now: Def, ours: Def) -> Iterat
     if nature(was) == nature(ours) != nature(now) and "a generator" not in (nature(was), nature(now)):
         yield f"it is now {nature(now)}"
         return
+    if likeness.read_alike(was.returns, now.returns):
+        return
     old, new = inference.results_of(before, Function(was)), inference.results_of(after, Function(now))
     results = [node for node in returned(ours) if change.runs(node)]
     given = union(inference.infer(after, node) for node in results)

@@ -14,6 +14,7 @@ _NOT_LITERAL = re.compile(
     r"%[-.\d]*[a-z]|\\[a-zA-Z][+*?]?|\{[^}]*\}|\[[^]]*\][+*?]?|\.[*+]\??|\(\?P<\w+>|\b\d[\d.,]*\b|[\\^$()|+*?]"
 )
 _SHORTEST = 10
+_COMMONPLACE = 3
 
 
 def check(change: Change) -> Iterator[Finding]:
@@ -21,6 +22,8 @@ def check(change: Change) -> Iterator[Finding]:
         fragments = _fragments(change, node)
         loggers = _watched_loggers(change, node) if fragments else []
         for fragment in fragments:
+            if _is_still_there(change, fragment, loggers):
+                continue
             was = spelling.writers_of(change.before, fragment)
             if not was or not change.runs(node):
                 continue
@@ -33,6 +36,12 @@ def check(change: Change) -> Iterator[Finding]:
                 continue
             symbol, after = f"log:{string(node)}", now[0] if now else "absent"
             yield change.finding(node, symbol, "string-reference", message, before=was[0], after=after)
+
+
+def _is_still_there(change: Change, fragment: str, loggers: list[str]) -> bool:
+    """The usual case, which needs no parsing: a module that held the text still holds it."""
+    was, now = (set(spelling.holders_of(world, fragment)) for world in (change.before, change.after))
+    return was <= now or (len(now) > _COMMONPLACE and not loggers)
 
 
 def _fragments(change: Change, node: ast.AST) -> list[str]:

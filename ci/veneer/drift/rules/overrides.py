@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
@@ -50,16 +51,25 @@ def _misfits(
 ) -> Iterator[str]:
     if offered.covers(expected) or (new.name == "__init__" and new.style == "override" and former is None):
         return
-    keywords = frozenset(() if offered.more_names else expected.keywords.keys() - offered.keywords.keys())
+    unnamed = frozenset(expected.keywords.keys() - offered.keywords.keys())
+    keywords = frozenset() if offered.more_names else unnamed
     if new.name in ("__init__", "forward", "__call__") and former:
         if former.names == expected.names or (new.name == "__init__" and not _fits_somehow(offered, former)):
             return
         keywords -= set(former.names)
+    elif _differs_only_in_names(offered, expected) and not usage.is_called_with(change.after, new.name, unnamed):
+        return
     now = _problems(change.after, new, expected, offered, keywords)
     if now and old and former:
         earlier = _problems(change.before, old, former, hooks.offered(change.before, old) or offered, keywords)
         now = {problem: where for problem, where in now.items() if problem not in earlier}
     yield from (f"{problem}{where}" for problem, where in now.items())
+
+
+def _differs_only_in_names(offered: Signature, expected: Signature) -> bool:
+    places = [replace(ours, name=theirs.name) for ours, theirs in zip(offered.places, expected.places, strict=False)]
+    renamed = replace(offered, parameters=(*places, *offered.parameters[len(places) :]))
+    return renamed.covers(expected) and not set(offered.names) & {p.name for p in places if p not in offered.places}
 
 
 def _problems(

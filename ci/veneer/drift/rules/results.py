@@ -166,7 +166,7 @@ def _calls(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
                 change.finding(call, qualified(old), "kind-changed", message, before=nature(old), after=nature(new)),
                 call,
             )
-        elif _is_used_whole(use):
+        elif _is_used_whole(use) and not likeness.read_alike(old.returns, new.returns):
             was, now = inference.infer(change.before, call), inference.infer(change.after, call)
             emptied = now == (NONE,) and was not in ((), (NONE,))
             if emptied or (
@@ -184,8 +184,11 @@ def _fields(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
         computes = isinstance(use, ast.BinOp | ast.AugAssign | ast.For | ast.comprehension | ast.Compare)
         if not (computes or is_written(node) or (isinstance(use, ast.Subscript | ast.Attribute) and use.value is node)):
             continue
-        old, new = (spelling.upstream_definition(world, node) for world in (change.before, change.after))
-        if old and new and all(isinstance(parent(field), ast.AnnAssign) for field in (old, new)):
+        new = spelling.upstream_definition(change.after, node)
+        is_field = new is not None and isinstance(parent(new), ast.AnnAssign)
+        old = spelling.upstream_definition(change.before, node) if is_field else None
+        declared = [getattr(parent(field), "annotation", None) for field in (old, new) if field]
+        if old and new and all(declared) and not likeness.read_alike(*declared):
             was, now = inference.infer(change.before, old), inference.infer(change.after, new)
             against_none = isinstance(use, ast.Compare) and isinstance(use.ops[0], ast.Is | ast.IsNot)
             if likeness.are_unlike(change.before, was, change.after, now) and not against_none:
