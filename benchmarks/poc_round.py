@@ -39,9 +39,11 @@ def poll(server):
     return latencies
 
 
-def resident_mib(server):
+def private_mib(server):
+    """Without the pages of files: the kernel drops those at will, which would hide a leak."""
     parent = psutil.Process(server.process.pid)
-    return sum(process.memory_info().rss for process in (parent, *parent.children(recursive=True))) / 2**20
+    sizes = [process.memory_info() for process in (parent, *parent.children(recursive=True))]
+    return sum(size.rss - size.shared for size in sizes) / 2**20
 
 
 def measure(server, receiver, options):
@@ -50,7 +52,7 @@ def measure(server, receiver, options):
     for tenth in range(1, 11):
         while (stats := server.pow("/status")["stats"])["total_processed"] < options.nonces * tenth / 10:
             busy.append(poll(server))
-        memory.append(resident_mib(server))
+        memory.append(private_mib(server))
         print(f"{stats['total_processed']:>7} nonces, {memory[-1]:.1f} MiB", file=sys.stderr)
     server.pow("/stop", {})
 
