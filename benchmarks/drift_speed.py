@@ -1,4 +1,4 @@
-"""The cost of `veneer drift`, beside pyright and as a plugin grows: python benchmarks/drift_speed.py [rounds]"""
+"""The cost of `veneer drift`, beside pyright and as a plugin grows: drift_speed.py [ROUNDS [LINES ...]]"""
 
 import json
 import os
@@ -102,7 +102,7 @@ def main() -> None:
             f"overlay, {size:,} lines: veneer {ours:.1f} s, pyright {theirs:.1f} s, ratio {ours / theirs:.2f}",
             flush=True,
         )
-        for wanted in PLUGIN_LINES:
+        for wanted in [int(text) for text in sys.argv[2:]] or PLUGIN_LINES:
             lines = write_plugin(folder / str(wanted), wanted)
             cost = drift(folder / str(wanted), folder)
             found = len(json.loads(cost.output)["findings"])

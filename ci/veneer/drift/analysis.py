@@ -48,7 +48,8 @@ def check(overlay: Path, before: Path, after: Path, targets: Sequence[Path] = ()
     Each release is a folder laid out like site-packages. `targets` are the releases for which a guard must be dead to
     be listed as such; by default, these two.
     """
-    return compare(overlay, Release(before), Release(after), [Release(target) for target in targets])
+    releases = {folder: Release(folder) for folder in dict.fromkeys((before, after, *targets))}
+    return compare(overlay, releases[before], releases[after], [releases[target] for target in targets])
 
 
 def compare(path: Path, before: Release, after: Release, targets: Sequence[Release] = ()) -> Report:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 from miniature import write
+from support.images import distribution, push_base, system_layer
+from support.workspace import new_repo
 from typer.testing import CliRunner
 
 from veneer.cli.app import app
@@ -64,6 +66,17 @@ def test_sources_from_a_wheel_a_package_folder_and_an_environment(drift, miniatu
     shutil.copytree("2.0.0", "venv/lib/python3.12/site-packages")
     for name in ("vllm.whl", "2.0.0/vllm", "venv"):
         assert "vLLM 1.0.0 to 2.0.0: 1 break" in drift(after=name).stdout
+
+
+@pytest.mark.slow
+def test_sources_from_an_image(registry, tmp_path):
+    def image(version, text):
+        packages = distribution("vllm", version, files={"vllm/core.py": text.encode()})
+        return push_base(new_repo(registry), [system_layer(), packages])
+
+    overlay = write(tmp_path, {"plugin.py": "from vllm.core import gone"})
+    arguments = ["drift", str(overlay), "--from", image("1.0.0", BEFORE), "--to", image("2.0.0", AFTER)]
+    assert "vLLM 1.0.0 to 2.0.0: 1 break" in CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
 
 
 @pytest.mark.parametrize(

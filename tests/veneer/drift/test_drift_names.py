@@ -118,6 +118,9 @@ ATTRIBUTES = rows(
     nested_default="getattr(current, 'old', getattr(current, 'new', 0))",
     other_member="getattr(current, 'old', None) or current.kept",
     candidates="[getattr(current, name) for name in ('old', 'new') if hasattr(current, name)]",
+    shared_flag="OLD = hasattr(current, 'old')\ndef f(): return current.old if OLD else current.run()",
+    asked_by_a_helper="def old(): return hasattr(current, 'old')\ncurrent.old if old() else current.run()",
+    flag_without_fallback="OLD = hasattr(current, 'old')  # getattr-default\ndef f():\n if OLD: current.run()",
     handled="try:\n current.old\nexcept AttributeError:\n current.new",
 )
 VERSIONS = rows(

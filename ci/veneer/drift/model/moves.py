@@ -26,7 +26,8 @@ def _closest(text: str, candidates: set[str], cutoff: float = 0) -> str | None:
 def moved_name(after: World, before: World, module: str, name: str) -> str | None:
     """The new home of a module's class, function or constant."""
     now, was = definers(after, name), definers(before, name)
-    home = _closest(module, now - was or (now - {module} if len(now) == 1 else set()))
+    only_passed_on = module not in was and len(now) == 1
+    home = _closest(module, now if only_passed_on else now - was)
     return f"{home}.{name}" if home else moved_module(after, before, f"{module}.{name}")
 
 

@@ -23,11 +23,12 @@ class Release:
         self.files: dict[str, Path] = {}
         self.packages: set[str] = set()
         for folder, _, names in os.walk(self.root / "vllm"):
-            package = ".".join(Path(folder).relative_to(self.root).parts)
+            here = Path(folder)
+            package = ".".join(here.relative_to(self.root).parts)
             for name in names:
                 if name.endswith(".py"):
                     self.packages.add(package)
-                    self.files[f"{package}.{name[:-3]}".removesuffix(".__init__")] = Path(folder, name)
+                    self.files[f"{package}.{name[:-3]}".removesuffix(".__init__")] = here / name
         for package in list(self.packages):
             while package := package.rpartition(".")[0]:
                 self.packages.add(package)

@@ -90,7 +90,8 @@ def holders_of(world: World, text: str) -> list[str]:
     words = [word.decode() for word in words_of(text.encode(errors="replace"))]
     whole = words[1:-1] or [word for word in words if release.words.modules_with(word)]
     joined = re.compile(r"""(?:["']\s*[fr]?["'])?""".join(map(re.escape, text)))
-    return [module for module in release.words.modules_with(" ".join(whole)) if joined.search(release.text(module))]
+    sources = ((module, release.text(module)) for module in release.words.modules_with(" ".join(whole)))
+    return [module for module, source in sources if text in source or joined.search(source)]
 
 
 @remembered(on_cycle=[])

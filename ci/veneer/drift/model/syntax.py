@@ -18,6 +18,9 @@ Result = TypeVar("Result")
 
 # The parser hands out one object for all occurrences of these, so they have no single parent.
 _SHARED = (ast.expr_context, ast.operator, ast.boolop, ast.cmpop, ast.unaryop)
+_NODE_TYPES = (kind for kind in vars(ast).values() if isinstance(kind, type) and issubclass(kind, ast.AST))
+_HAVING_A_PARENT = {kind for kind in _NODE_TYPES if not issubclass(kind, _SHARED)}
+_SPELLED_IN: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name", ast.Constant: "value"}
 
 
 @dataclass(eq=False)
@@ -40,8 +43,8 @@ class Source:
         """The names, attributes, imports and string constants of the file, by their text."""
         found: dict[str, list[ast.AST]] = {}
         for node in self.nodes:
-            if isinstance(node, ast.Name | ast.Attribute | ast.alias | ast.Constant):
-                found.setdefault(string(node) or name_of(node), []).append(node)
+            if (field := _SPELLED_IN.get(type(node))) and isinstance(text := getattr(node, field), str):
+                found.setdefault(text, []).append(node)
         return found
 
 
@@ -60,9 +63,9 @@ def adopt(root: ast.AST) -> list[ast.AST]:
         for field in node._fields:
             value = getattr(node, field, None)
             for child in value if type(value) is list else (value,):
-                if isinstance(child, ast.AST) and not isinstance(child, _SHARED):
-                    child.parent = node  # type: ignore[attr-defined]
-                    nodes.append(child)
+                if type(child) in _HAVING_A_PARENT:
+                    child.parent = node  # type: ignore[union-attr]
+                    nodes.append(child)  # type: ignore[arg-type]
     return nodes
 
 

@@ -38,6 +38,7 @@ from veneer.drift.model.values import (
 from veneer.drift.model.world import World
 
 ATTRIBUTE_ERROR = frozenset({"AttributeError"})
+_VAGUE = {"args", "config", "data", "model", "options", "params", "settings"}
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,9 @@ def _short(owner: Owner) -> str:
 
 
 def _is_set_by_overlay(change: Change, name: str) -> bool:
-    return any(isinstance(node, ast.Attribute) and is_written(node) for node in change.overlay.mentions.get(name, ()))
+    mentions = change.overlay.mentions.get(name, ())
+    is_assigned = any(isinstance(node, ast.Attribute | ast.Name) and is_written(node) for node in mentions)
+    return is_assigned or name in change.overlay.defined
 
 
 def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iterator[Finding]:
@@ -242,7 +245,9 @@ def unknown_receiver(change: Change, node: ast.AST, receiver: ast.expr, name: st
     if not holders or _is_set_by_overlay(change, name) or not change.runs(node) or _is_probed(node, name):
         return
     spelled = name_of(receiver).replace("_", "").lower()
-    namesakes = [holder for holder in holders if len(spelled) > 3 and holder.lower().endswith(spelled)]
+    namesakes = [
+        holder for holder in holders if len(spelled) > 3 and spelled not in _VAGUE and holder.lower().endswith(spelled)
+    ]
     if namesakes and not catcher(node, ATTRIBUTE_ERROR):
         message = f"Nothing in {change.release} has {name}, and {name_of(receiver)} looks like the class that did."
         yield change.finding(

@@ -22,6 +22,8 @@ def check(change: Change) -> Iterator[Finding]:
         new, arguments = _resolve(change.after, call)
         if not new or not any(_is_tied(change.after, signature) for signature in new):
             continue
+        if not (call.args or call.keywords or any(signature.parameters for signature in new)):
+            continue
         old, old_arguments = _resolve(change.before, call)
         problems = min((signature.bind(arguments) for signature in new), key=len)
         if problems and change.runs(call) and not catcher(call, frozenset({"TypeError"})):

@@ -9,7 +9,16 @@ from veneer.drift.model import conditions, flow, inference, members
 from veneer.drift.model.deduction import settled
 from veneer.drift.model.destinations import is_reporting
 from veneer.drift.model.scopes import catcher, guards, is_written
-from veneer.drift.model.syntax import ancestors, function_of, in_vllm, own_nodes, parent, source_of
+from veneer.drift.model.syntax import (
+    ancestors,
+    function_of,
+    in_vllm,
+    name_of,
+    own_nodes,
+    parent,
+    source_of,
+    statement_of,
+)
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
 from veneer.drift.rules.attributes import ATTRIBUTE_ERROR, is_probe, loss, unknown_receiver
@@ -57,14 +66,18 @@ def _has_fallback(change: Change, probe: ast.expr) -> bool:
             _reads_upstream(change.after, n) for n in ast.walk(default)
         ):
             return True
-    region = function_of(probe) or source_of(probe).tree
+    source, function = source_of(probe), function_of(probe)
+    beside = set(own_nodes(function or source.tree))
+    is_shared = function is None or isinstance(statement_of(probe), ast.Return)
     inside = set(ast.walk(probe))
-    for node in own_nodes(region):
-        if node in inside or not does_work(node) or not change.runs(node):
+    for node in source.nodes if is_shared else beside:
+        if node in inside or not does_work(node):
+            continue
+        decisive = [guard.test for guard in guards(node) if _depends_on(change.after, guard.test, probe)]
+        if not (decisive or node in beside) or not change.runs(node):
             continue
         if _reads_upstream(change.after, node) and not _reads_upstream(change.before, node):
             return True
-        decisive = [guard.test for guard in guards(node) if _depends_on(change.after, guard.test, probe)]
         if decisive and not change.ran(node):
             return True
         if _reads_upstream(change.after, node) and any(_asks_for_absence(test, node) for test in decisive):
@@ -86,7 +99,12 @@ def _reads_upstream(world: World, node: ast.AST) -> bool:
 
 
 def _depends_on(world: World, test: ast.AST, probe: ast.expr) -> bool:
-    return any(probe in ast.walk(inference.origin(world, part)) for part in ast.walk(test))
+    """Whether the test holds the probe, a name that was assigned from it, or a call of the helper that returns it."""
+    helper = function_of(probe) if isinstance(statement_of(probe), ast.Return) else None
+    parts = (inner for part in ast.walk(test) for inner in ast.walk(inference.origin(world, part)))
+    return any(
+        part is probe or (helper and isinstance(part, ast.Call) and name_of(part) == helper.name) for part in parts
+    )
 
 
 def _asks_for_absence(test: ast.AST, fallback: ast.AST) -> bool:

@@ -40,8 +40,11 @@ def check(change: Change) -> Iterator[Finding]:
 
 def _is_still_there(change: Change, fragment: str, loggers: list[str]) -> bool:
     """The usual case, which needs no parsing: a module that held the text still holds it."""
-    was, now = (set(spelling.holders_of(world, fragment)) for world in (change.before, change.after))
-    return was <= now or (len(now) > _COMMONPLACE and not loggers)
+    was = spelling.holders_of(change.before, fragment)
+    if all(fragment in change.after.release.text(module) for module in was):
+        return True
+    now = spelling.holders_of(change.after, fragment)
+    return set(was) <= set(now) or (len(now) > _COMMONPLACE and not loggers)
 
 
 def _fragments(change: Change, node: ast.AST) -> list[str]:

@@ -11,7 +11,7 @@ from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, inference, members, moves, spelling
 from veneer.drift.model.destinations import ends, is_matched, is_reporting
 from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, block_of, catcher, is_written
-from veneer.drift.model.syntax import is_upstream, name_of, parent, statement_of, string
+from veneer.drift.model.syntax import ancestors, is_upstream, name_of, parent, statement_of, string
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
 
@@ -70,6 +70,8 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
         yield Reference("environment variable", text, spelling.has_literal, "env:")
         yield Reference("code that reads", text, spelling.is_shared, "env:")
     elif text.isidentifier():
+        is_data = any(isinstance(above, ast.Dict) and node not in above.keys for above in ancestors(node))
+        uses = [use for use in uses if not is_data or statement_of(use) is statement_of(node) or is_matched(use)]
         yield from (reference for use in uses for reference in _identifier(change, text, use))
     elif text.startswith("--") or "vllm" in text:
         for option in _OPTION.findall(text):

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator
 
 from veneer.drift.change import Change
@@ -106,10 +107,11 @@ def _is_enforced(world: World, cls: ast.ClassDef, method: Def) -> bool:
 
 def _required_methods(change: Change, cls: ast.ClassDef) -> Iterator[Finding]:
     earlier = _unimplemented(change.before, cls)
+    was_abstract = any(_is_enforced(change.before, cls, method) for method in earlier.values())
     for name, method in _unimplemented(change.after, cls).items():
-        if _is_enforced(change.after, cls, method):
-            if name in earlier and _is_enforced(change.before, cls, earlier[name]):
-                continue
+        if was_abstract and not decorators(method) & {"staticmethod", "classmethod"}:
+            continue
+        if _is_enforced(change.after, cls, method) and not was_abstract:
             reason = f"is abstract in {change.release}, so {cls.name} cannot be instantiated"
         elif name not in earlier and (caller := _plain_caller(change, cls, method)):
             reason = f"has no implementation in {change.release}, and is used at {place(caller)}"
@@ -217,10 +219,11 @@ def _unset_reads(world: World, cls: ast.ClassDef) -> dict[str, ast.Attribute]:
     skipped = {name for c in classes for name in instance_writes(c)} - provided
     declared = {name for c in classes if is_upstream(c) for name in bindings(c)} - provided - skipped
     unset = skipped | {name for name in declared if not any(world.release.search(name, rf"\.{name}(: .*)? = "))}
+    called = {node.attr for method in active for node in self_attributes(method)} if unset else set()
     return {
         node.attr: node
         for method in sorted(active, key=qualified)
-        if unset and is_upstream(method)
+        if unset and is_upstream(method) and (method.name in called or not re.match("_[^_]", method.name))
         for node in self_attributes(method)
         if node.attr in unset and not is_written(node) and not any(string(n) == node.attr for n in ast.walk(method))
     }
