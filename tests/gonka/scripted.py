@@ -27,7 +27,9 @@ def artifact(nonce):
 
 
 class ScriptedEngine:
-    facts = EngineFacts(model_names=("/models/m", "m"), hidden_size=64, max_seq_len=127, steps_in_flight=1)
+    facts = EngineFacts(
+        model_names=("/models/m", "m"), hidden_size=64, max_seq_len=127, steps_in_flight=1, tokens_per_step=1
+    )
 
     def __init__(self):
         self.submitted, self.in_engine = [], []

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parents[3] / "shared" / "gonka" / "artifacts"
 
 def published(name):
     if not FOLDER.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{FOLDER} is absent")
+        (pytest.fail if os.environ.get("REQUIRE_GPU_ARTIFACTS") else pytest.skip)(f"{FOLDER} is absent")
     document = json.loads((FOLDER / f"{name}.json").read_text())
     challenge = seeds.Challenge(document["block_hash"], document["public_key"], document["seq_len"], document["k_dim"])
     return challenge, {artifact["nonce"]: artifact["vector_b64"] for artifact in document["artifacts"]}

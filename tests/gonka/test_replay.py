@@ -232,3 +232,18 @@ def test_an_honest_answer_fails_on_a_server_with_perturbed_weights(server, model
     stored = executed(models["tiny"], ask(server, max_tokens=1).prompt, FULL_WEIGHT, PEAKED)
     replay = ask(server, max_tokens=FULL_WEIGHT, enforced_tokens=stored.enforced(), **PEAKED)
     assert max(similarities(stored, replay)) < 0.9
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_replay_that_a_round_aborts_is_an_error_and_not_a_short_answer(server, stream):
+    server.wait_until_empty()
+    body = server.chat_body(max_tokens=1900, stream=stream, enforced_tokens=enforcing(some_ids(0, 1900)))
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(server.post, "/v1/chat/completions", body)
+        wait_until(lambda: server.metric("vllm:num_requests_running"), "the replay runs")
+        server.pow("/init/generate", server.work(batch_size=2))
+        response = call.result()
+    assert response.status_code == (200 if stream else 503)
+    assert "The replay was aborted" in response.text and '"abort"' not in response.text
+    server.pow("/stop", {})
+    server.wait_until_empty()

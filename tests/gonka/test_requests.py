@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from scripted import artifact, scripted_server
 
+from gonka_poc.server.bodies import Artifact
 from gonka_poc.server.settings import SettingsError, read_settings
 
 BOTH = pytest.mark.parametrize("route", ["/api/v1/pow/init/generate", "/api/v1/pow/generate"])
@@ -45,6 +46,7 @@ def test_another_model_is_reported_before_anything_else(api, route):
         ({"params": {"scheme": "decode"}}, 400, "decode"),
         ({"params": {"surprise": 1}}, 422, "surprise"),
         ({"node_count": 0}, 400, "node_count"),
+        ({"params": dict.fromkeys(map(str, range(2000)))}, 422, "2000 unknown fields"),
         ({"batch_size": -1}, 400, "batch_size"),
         ({"block_hash": None}, 422, "block_hash"),
         ({"public_key": "k" * 4097}, 422, "public_key"),
@@ -158,3 +160,14 @@ def test_the_variables_default_to_the_networks_values():
 def test_a_bad_variable_is_named(setting):
     with pytest.raises(SettingsError, match=setting):
         read_settings(dict([setting.split("=")]))
+
+
+def test_a_list_of_bad_nonces_costs_one_error(api):
+    response = api.post("/api/v1/pow/generate", body(api, nonces=[""] * 100_000))
+    assert response.status_code == 422 and [error["loc"] for error in response.json()["detail"]] == [["nonces", 0]]
+
+
+def test_an_oversized_vector_is_a_mismatch_and_is_not_kept(api):
+    claimed = {"nonce": 1, "vector_b64": "A" * (1 << 20)}
+    assert Artifact(**claimed).vector_b64 == ""
+    assert api.pow("/generate", api.validation([claimed, artifact(2)], wait=True))["mismatch_nonces"] == [1]

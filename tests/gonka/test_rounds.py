@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from client import BLOCK_HASH, PUBLIC_KEY, wait_until
 from receiver import PATH, Receiver
-from scripted import HURRIED, artifact
+from scripted import HURRIED, ScriptedEngine, artifact
 
 from gonka_poc.server.callbacks import Timing
 from gonka_poc.server.gate import stays_open
@@ -58,6 +58,14 @@ def test_the_next_batch_is_queued_before_one_ends(scripted):
     mine(api, batch_size=0)
     wait_until(lambda: engine.in_engine == [3, 4, 5, 6, 7, 8], "two batches are in the engine")
     assert api.pow("/status")["stats"]["total_processed"] == 3
+
+
+def test_small_batches_still_fill_this_step_and_the_next(scripted, monkeypatch):
+    monkeypatch.setattr(ScriptedEngine, "facts", replace(ScriptedEngine.facts, tokens_per_step=6 * 48))
+    api, engine = scripted()
+    engine.holds = lambda nonce: True
+    mine(api, batch_size=2)
+    wait_until(lambda: engine.in_engine == list(range(12)), "two steps of six nonces are in the engine")
 
 
 def test_a_late_batch_is_tried_again_and_leaves_no_gap(scripted, receiver):

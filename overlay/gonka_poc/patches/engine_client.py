@@ -31,6 +31,7 @@ class VllmEngine:
             hidden_size=self._model.get_hidden_size(),
             max_seq_len=self._model.max_model_len - 1,
             steps_in_flight=client.vllm_config.max_concurrent_batches,
+            tokens_per_step=client.vllm_config.scheduler_config.max_num_batched_tokens,
         )
         self.inference_suspended = False
         # Clients choose their own request ids, so ours start with something that they cannot know.

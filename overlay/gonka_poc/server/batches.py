@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass
@@ -45,12 +46,15 @@ class BatchRunner:
     may_submit: asyncio.Event | None = None
 
     async def run(self, challenge: Challenge, nonces: Iterable[int], batch_size: int) -> AsyncGenerator[Vectors]:
-        remaining = iter(nonces)
+        remaining, batch_size, facts = iter(nonces), min(batch_size, MAX_BATCH_SIZE), self.engine.facts
+        # One step can take several small batches, and the queue must still hold the next step's.
+        nonces_per_step = min(facts.tokens_per_step // challenge.seq_len, MAX_BATCH_SIZE)
+        depth = (facts.steps_in_flight + 1) * max(1, math.ceil(nonces_per_step / batch_size))
         queued: deque[Batch] = deque()
         try:
             while True:
-                while len(queued) <= self.engine.facts.steps_in_flight and not (queued and self._held_back()):
-                    if not (chunk := list(itertools.islice(remaining, min(batch_size, MAX_BATCH_SIZE)))):
+                while len(queued) < depth and not (queued and self._held_back()):
+                    if not (chunk := list(itertools.islice(remaining, batch_size))):
                         break
                     while self.may_submit is not None and self._held_back():
                         await self.may_submit.wait()

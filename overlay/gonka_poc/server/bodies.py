@@ -2,10 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, FiniteFloat
 
 from gonka_poc.protocol.fraud import StatTest
 from gonka_poc.protocol.seeds import Challenge
+
+# The rotation costs k_dim squared, on the API process's own thread. The network uses 12.
+MAX_K_DIM = 512
 
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Name = Annotated[str, Field(max_length=4096)]
@@ -49,13 +52,18 @@ class RoundBody(WorkBody):
     n_groups: Int64 = 1
 
 
+def _unless_oversized(vector_b64: str) -> str:
+    """No vector is this long, so it is a mismatch either way, and a queued job need not hold it."""
+    return vector_b64 if len(vector_b64) <= 4 * MAX_K_DIM else ""
+
+
 class Artifact(BaseModel):
     nonce: Int64
-    vector_b64: str
+    vector_b64: Annotated[str, AfterValidator(_unless_oversized)]
 
 
 class Validation(BaseModel):
-    artifacts: list[Artifact]
+    artifacts: Annotated[list[Artifact], FailFast()]
 
 
 class StatTestBody(BaseModel):
@@ -65,7 +73,7 @@ class StatTestBody(BaseModel):
 
 
 class GenerateBody(WorkBody):
-    nonces: list[Int64]
+    nonces: Annotated[list[Int64], FailFast()]
     wait: bool | None = False
     validation: Validation | None = None
     stat_test: StatTestBody | None = None

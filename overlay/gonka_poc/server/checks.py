@@ -4,11 +4,8 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from gonka_poc.server.bodies import GenerateBody, RoundBody, WorkBody
+from gonka_poc.server.bodies import MAX_K_DIM, GenerateBody, RoundBody, WorkBody
 from gonka_poc.server.engine import EngineFacts
-
-# The rotation costs k_dim squared, on the API process's own thread. The network uses 12.
-MAX_K_DIM = 512
 
 
 class Refusal(Exception):

@@ -16,6 +16,7 @@ class EngineFacts:
     hidden_size: int
     max_seq_len: int
     steps_in_flight: int
+    tokens_per_step: int
 
 
 class Engine(Protocol):

@@ -36,6 +36,8 @@ async def read_body(request: Request, schema: type[Body]) -> Body:
     except ClientDisconnect:
         raise Refusal(CLIENT_CLOSED_REQUEST, "The client hung up") from None
     except ValidationError as error:
+        if error.error_count() > 1000:  # listing them would hold up /health
+            raise Refusal(422, f"The body has {error.error_count()} unknown fields in params") from None
         raise Refusal(422, error.errors(include_url=False, include_context=False, include_input=False)[:10]) from None
 
 
