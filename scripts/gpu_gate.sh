@@ -21,12 +21,19 @@ label() { docker image inspect --format "{{index .Config.Labels \"$1\"}}" "$ref"
 
 # The host's network, so that callbacks reach the tests. Two servers share the GPUs, so each takes under half.
 serve() {
-  local image=$1 port=$2 container
-  container=$(docker run --detach --gpus all --ipc host --network host --env HF_TOKEN --env VLLM_NO_USAGE_STATS=1 \
+  local image=$1 port=$2 container=veneer-gate-$2
+  # A cancelled job leaves its server running, and the tests must not pass on that one.
+  docker rm --force "$container" 2>/dev/null || true
+  if curl --silent --output /dev/null "http://127.0.0.1:$port/"; then
+    echo "error: port $port is taken; set GPU_PORT to a free pair of ports" >&2
+    exit 1
+  fi
+  containers+=("$container")
+  docker run --detach --name "$container" --gpus all --ipc host --network host \
+    --env HF_TOKEN --env VLLM_NO_USAGE_STATS=1 \
     --volume "${HF_HOME:-$HOME/.cache/huggingface}:/root/.cache/huggingface" "$image" "$model" \
     --host 127.0.0.1 --port "$port" --tensor-parallel-size "$parallel" --gpu-memory-utilization 0.4 \
-    --logprobs-mode processed_logprobs "${server_args[@]}")
-  containers+=("$container")
+    --logprobs-mode processed_logprobs "${server_args[@]}"
   until curl --silent --fail "http://127.0.0.1:$port/health"; do
     if [ "$(docker inspect --format '{{.State.Running}}' "$container")" != true ]; then
       echo "error: the server of $image ended before it was ready" >&2

@@ -1,6 +1,7 @@
-# The steps of .github/workflows. Jobs hand files to each other in build/handover.
+# The steps of .github/workflows. Jobs hand files to each other in build/handover and build/results.
 
 HANDOVER := build/handover
+RESULTS := build/results
 REPO ?= ghcr.io/$(shell printf %s "$$GITHUB_REPOSITORY" | tr A-Z a-z)
 TRUST ?= --identity "$$GITHUB_SERVER_URL/$$GITHUB_REPOSITORY/.github/workflows/release.yml@refs/heads/main" \
 	--issuer https://token.actions.githubusercontent.com
@@ -17,25 +18,25 @@ workflow-build: $(VENEER_SETUP)
 	$(VENEER) release --dry-run --repo $(REPO) $(TRUST)
 
 workflow-test: $(SETUP)
-	mkdir -p $(HANDOVER)/results
+	mkdir -p $(RESULTS)
 	$(MAKE) test-gonka-full VLLM=$(VLLM) JUNIT=build/cpu.xml
-	$(VENEER) results build/cpu.xml --suite cpu-rig --vllm $(VLLM) --output $(HANDOVER)/results/cpu-$(VLLM).json
+	$(VENEER) results build/cpu.xml --suite cpu-rig --vllm $(VLLM) --output $(RESULTS)/cpu-$(VLLM).json
 
 # The wheel is built here because building can run the overlay's code, and this job cannot sign.
 workflow-learn: $(VENEER_SETUP)
 	$(VENEER) learn --repo $(REPO) $(TRUST) --handover $(HANDOVER)
 
 workflow-sign: $(VENEER_SETUP)
-	$(VENEER) release --no-tag --json --repo $(REPO) $(SIGN) --handover $(HANDOVER) \
-		$(addprefix --results ,$(wildcard $(HANDOVER)/results/*.json)) > $(HANDOVER)/released.json
-	echo "released=$$(tr -d '\n' < $(HANDOVER)/released.json)" >> "$$GITHUB_OUTPUT"
+	for file in $(RESULTS)/*.json; do set -- "$$@" --results "$$file"; done; \
+		$(VENEER) release --no-tag --json --repo $(REPO) $(SIGN) --handover $(HANDOVER) "$$@" > build/released.json
+	echo "released=$$(tr -d '\n' < build/released.json)" >> "$$GITHUB_OUTPUT"
 
 workflow-verify: $(VENEER_SETUP)
 	for ref in $${REFS:?}; do $(VENEER) verify "$$ref" $(TRUST) --require-tests || exit; done
 
 workflow-gpu: $(SETUP)
-	mkdir -p $(HANDOVER)/results
-	scripts/gpu_gate.sh "$$REF" $(HANDOVER)/results
+	mkdir -p $(RESULTS)
+	scripts/gpu_gate.sh "$$REF" $(RESULTS)
 
 workflow-promote: $(VENEER_SETUP)
 	$(VENEER) promote $$REFS $(TRUST) --require-tests $${GPU_RUNNER:+--require-gpu}

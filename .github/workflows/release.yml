@@ -27,6 +27,8 @@ jobs:
     permissions:
       contents: read
       packages: write
+    outputs:
+      handover: ${{ steps.upload.outputs.artifact-id }}
     steps:
       - &checkout
         uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -37,9 +39,10 @@ jobs:
         env:
           REGISTRY_TOKEN: ${{ github.token }}
       - run: make workflow-learn
-      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      - id: upload
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: handover-bases
+          name: handover
           path: build/handover
           overwrite: true
 
@@ -60,9 +63,14 @@ jobs:
       - *login
       - uses: actions/download-artifact@70fc10c6e5e1ce46ad2ea6f2b72d43f7d47b13c3 # v8.0.0
         with:
-          pattern: handover-*
+          artifact-ids: ${{ needs.learn.outputs.handover }} # by id: a later job could upload under the same name
           merge-multiple: true
           path: build/handover
+      - uses: actions/download-artifact@70fc10c6e5e1ce46ad2ea6f2b72d43f7d47b13c3 # v8.0.0
+        with:
+          pattern: results-*
+          merge-multiple: true
+          path: build/results
       - id: sign
         run: make workflow-sign
 
@@ -105,13 +113,13 @@ jobs:
           GPU_SERVER_ARGS: ${{ vars.GPU_SERVER_ARGS }}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: handover-gpu-${{ matrix.release.target }}
-          path: build/handover
+          name: results-gpu-${{ matrix.release.target }}
+          path: build/results
           overwrite: true
 
   sign-again:
     name: The signing job again, for the GPU results
-    needs: gpu
+    needs: [learn, gpu]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions: *signing-permissions

@@ -47,6 +47,6 @@ jobs:
           VLLM: ${{ matrix.vllm }}
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
-          name: handover-cpu-${{ matrix.vllm }}
-          path: build/handover
+          name: results-cpu-${{ matrix.vllm }}
+          path: build/results
           overwrite: true

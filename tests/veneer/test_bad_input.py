@@ -50,9 +50,10 @@ def test_a_wrong_argument(refused, changes, cause):
     assert cause in refused(**changes)
 
 
-def test_a_key_that_is_not_the_trusted_one(refused, workspace, other_keys):
-    (workspace.folder / "veneer.toml").write_text('[trust]\nkey = "cosign.pub"\n')
-    assert "is not the key under [trust]" in refused(key=other_keys / "cosign.key")
+@pytest.mark.parametrize("trust", ['key = "cosign.pub"', 'identity = "me"\nissuer = "https://i"'])
+def test_a_key_that_is_not_the_trusted_signer(refused, workspace, other_keys, trust):
+    (workspace.folder / "veneer.toml").write_text(f"[trust]\n{trust}\n")
+    assert "is not the signer under [trust]" in refused(key=other_keys / "cosign.key")
 
 
 def test_an_unreachable_registry(refused):

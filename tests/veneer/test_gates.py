@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
 import sys
 
 import pytest
 from support import ROOT
 from support.images import push_base, vllm_layers
-from support.programs import VENEER, call, commit_all, manifest, release_tags, tags
+from support.programs import VENEER, call, commit_all, git, manifest, release_tags, tags
 from support.workspace import new_repo
 
 pytestmark = pytest.mark.slow
@@ -31,7 +30,8 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
     (workspace.folder / "veneer.toml").write_text(
         f'[overlay]\npath = "overlay"\n[[target]]\nvllm = "0.30.0"\nbase = "{proxy.via(base_repo)}:base"\n'
     )
-    commit, output = commit_all(workspace.folder / "overlay"), workspace.folder / "output"
+    commit_all(workspace.folder / "overlay")
+    output = workspace.folder / "output"
 
     def job(step, status=0, **env):
         workspace.forget_bases()
@@ -43,14 +43,17 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
 
     def hand_over(name, *more):
         record(workspace, name, *more, env={"PATH": f"{workspace.folder}:{os.environ['PATH']}"})
-        (workspace.folder / "build/handover/results").mkdir(parents=True, exist_ok=True)
-        shutil.move(workspace.folder / f"{name}.json", workspace.folder / "build/handover/results")
+        (workspace.folder / "build/results").mkdir(parents=True, exist_ok=True)
+        (workspace.folder / f"{name}.json").replace(workspace.folder / f"build/results/{name}.json")
 
     (workspace.folder / "nvidia-smi").write_text("#!/bin/sh\necho 'Test GPU'; echo 'Test GPU'\n")
     (workspace.folder / "nvidia-smi").chmod(0o755)
     run_tests(workspace)
-    hand_over("rig")
+    hand_over("rig;$(false)")
     job("learn")
+    (workspace.folder / "overlay/my_plugin/later.py").write_text("")
+    assert "was built from other files" in job("sign", status=2).stderr
+    (workspace.folder / "overlay/my_plugin/later.py").unlink()
     push_base(base_repo, vllm_layers("0.35.0"))
     assert "Building the overlay's wheel" not in job("sign").stderr
     assert [proxy.downloads(layer["digest"]) for layer in manifest(base)["layers"]] == [1, 1]
@@ -60,13 +63,17 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
     assert "no test run of this image on a GPU" in job("promote", status=2, REFS=ref, GPU_RUNNER="gpu").stderr
     assert release_tags(repo) == [] and not workspace.lock.exists()
 
+    git(workspace.folder / "overlay", "commit", "--allow-empty", "--message", "The same overlay")
+    commit = git(workspace.folder / "overlay", "rev-parse", "HEAD")
+    hand_over("rig;$(false)")
     hand_over("gpu", "--image", ref)
     job("sign")
     job("promote", REFS=ref, GPU_RUNNER="gpu")
     locked = workspace.locked()["0.30.0"]
     assert locked["release"]["tags"] == release_tags(repo) != [] and locked["base"]["digest"] == base.split("@")[1]
     assert ref[-71:] in job("build").stdout
-    assert f"gpu: 1 passed on 2 x Test GPU, commit {commit[:12]}" in job("verify", REFS=ref).stdout
+    shown = job("verify", REFS=ref).stdout
+    assert f"gpu: 1 passed on 2 x Test GPU, commit {commit[:12]}" in shown and shown.count("1 passed") == 2
 
 
 def test_results_about_something_else_are_refused(workspace, base, repo):

@@ -74,6 +74,13 @@ def test_not_signed_wrong_signer_and_unreachable_are_told_apart(released, worksp
     assert workspace.failed_checks(proxy.via(released.ref), status=2) == {"registry": "registry unreachable"}
 
 
+def test_a_fault_that_only_cosign_meets_is_no_wrong_signer(released, workspace, proxy):
+    faults = iter([(403, {}, b"{}")])
+    proxy.fault = lambda r: next(faults, None) if r.from_cosign and r.path.endswith(attached(released)) else None
+    assert workspace.failed_checks(proxy.via(released.ref), status=0) == {}
+    assert next(faults, None) is None
+
+
 def test_an_attestation_alone_is_no_signature(released, workspace, proxy):
     proxy.fault = hiding(bundle_of(released, cosign.SIGNATURE)[0], ".sig")
     assert workspace.failed_checks(proxy.via(released.ref)) == {"signature": "not signed"}
@@ -97,9 +104,10 @@ def test_what_is_lost_is_named(released, workspace, proxy, lost, failed):
     assert workspace.failed_checks(proxy.via(released.ref)) == failed
 
 
-@pytest.mark.parametrize("part", ["manifest", "layer"])
-def test_a_registry_that_serves_other_bytes(released, workspace, proxy, part):
-    digest = released.digest if part == "manifest" else manifest(released.ref)["layers"][-1]["digest"]
+@pytest.mark.parametrize(("part", "check"), [("manifest", "image"), ("layer", "image"), ("full SBOM", "SBOM")])
+def test_a_registry_that_serves_other_bytes(released, workspace, proxy, part, check):
+    holder = f"{released.repo}:{attached(released, '.sbom')}" if part == "full SBOM" else released.ref
+    digest = released.digest if part == "manifest" else manifest(holder)["layers"][-1]["digest"]
 
     def altered(request):
         if request.matches("GET", f"/(blobs|manifests)/{digest}"):
@@ -107,7 +115,7 @@ def test_a_registry_that_serves_other_bytes(released, workspace, proxy, part):
             return status, headers, body[:-1] + b" "
 
     proxy.fault = altered
-    assert workspace.failed_checks(proxy.via(released.ref)) == {"image": "mismatch"}
+    assert workspace.failed_checks(proxy.via(released.ref)) == {check: "mismatch"}
 
 
 def with_another_layer(released, repo, tmp_path):
@@ -123,6 +131,8 @@ def test_signatures_moved_over_from_another_digest(released, workspace, repo, tm
         tool("crane", "tag", f"{repo}:{attached(released, suffix)}", f"sha256-{other[-64:]}{suffix}")
     assert workspace.failed_checks(other) == dict.fromkeys(("signature", "SBOM", "provenance"), "wrong signer")
 
+    tool("crane", "tag", f"{repo}@{released.digest}", "0.35.0-poc")
+    assert workspace.failed_checks(f"{repo}:0.35.0-poc") == {"tag": "mismatch"}
     tool("crane", "tag", other, released.tags[1])
     assert workspace.failed_checks(f"{repo}:{released.tags[1]}")["tag"] == "mismatch"
     assert workspace.failed_checks(f"{repo}@{released.digest}", "--lock", released.workspace.lock) == {

@@ -99,9 +99,9 @@ def _key_signer(config: Config, key: str) -> Signer:
         password = typer.prompt(f"Password for {key}", default="", hide_input=True, show_default=False, err=True)
     found = cosign.key_signer(key, password or "")
     expected = optional_trust(config, None, None, None)
-    if expected and expected.public_key and expected.fingerprint != found.trust.fingerprint:
+    if expected and expected.fingerprint != found.trust.fingerprint:
         raise VeneerError(
-            f"{key} is not the key under [trust] in veneer.toml, so nobody who follows that could verify the release.",
-            "Sign with the trusted key, or change [trust].",
+            f"{key} is not the signer under [trust] in veneer.toml, so the release would not verify.",
+            "Sign as the trusted signer, or change [trust].",
         )
     return found

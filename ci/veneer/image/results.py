@@ -37,6 +37,11 @@ class Results(Document):
         """Tests of the checkout use the CPU rig even where there are GPUs; only a run of the image counts."""
         return bool(self.hardware.gpus and self.image_digest)
 
+    def repeats(self, other: "Results | None") -> bool:
+        """The same tests with the same outcome on the same code, whatever the commit and the runner's processor."""
+        incidental: dict[str, Any] = {"commit": True, "hardware": {"cpu"}}
+        return other is not None and self.model_dump(exclude=incidental) == other.model_dump(exclude=incidental)
+
     def __str__(self) -> str:
         skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
         commit = (self.commit or "unknown")[:12]

@@ -10,6 +10,7 @@ from veneer.image.manifest import canonical, hex_of, sha256
 
 Spdx = dict[str, Any]
 
+MEDIA_TYPE = "text/spdx+json"
 # Base64 in the signed envelope adds a third, and the whole must stay under 1 MB.
 LARGEST_ATTESTED = 700_000
 

@@ -4,13 +4,12 @@ import logging
 
 from veneer.errors import CheckFailed
 from veneer.image import spdx
-from veneer.image.manifest import Descriptor, canonical
+from veneer.image.manifest import canonical
 from veneer.release.bases import learn, resolve
 from veneer.release.build import build
 from veneer.release.config import Target
 from veneer.release.lock import Lock, locked_release
 from veneer.release.project import Project
-from veneer.release.publish import FULL_SBOM_TYPE
 from veneer.release.verify import Cause, Check, Verification
 from veneer.tools.cosign import Trust
 from veneer.tools.registry import Repository
@@ -72,8 +71,4 @@ def check_rebuild(verification: Verification, project: Project) -> Check:
 
 def verified_sbom(verification: Verification, *, full: bool) -> bytes:
     verification.require("No SBOM is printed for a release that does not verify.")
-    summary = verification.sbom or {}
-    if not full and not spdx.is_cut(summary):
-        return canonical(summary)
-    repository, digest = Repository(verification.reference), spdx.full_digest(summary) or ""
-    return repository.blob(Descriptor(mediaType=FULL_SBOM_TYPE, digest=digest, size=repository.blob_size(digest) or 0))
+    return verification.full_sbom if full or spdx.is_cut(verification.sbom) else canonical(verification.sbom)

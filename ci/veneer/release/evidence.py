@@ -61,17 +61,22 @@ class Evidence:
 
 
 def gather(image: Reference, trust: Trust) -> Evidence:
-    evidence = Evidence({}, {})
+    evidence, repository = Evidence({}, {}), Repository(image)
 
     def check(item: tuple[Format, str]) -> None:
         try:
-            statements = cosign.verify(trust, image, *item)
+            try:
+                statements = cosign.verify(trust, image, *item)
+            except cosign.NotVerified:
+                # cosign takes a failed listing of bundles for an empty one. Our own request waits out a busy registry.
+                repository.find_manifest(image.identifier)
+                statements = cosign.verify(trust, image, *item)
         except cosign.NotVerified as refusal:
             evidence.refused[item] = str(refusal)
         else:
             evidence.verified[item] = [statement.get("predicate") for statement in statements]
 
-    present = present_kinds(Repository(image), image.identifier)
+    present = present_kinds(repository, image.identifier)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(check, [(form, kind) for form in Format for kind in KINDS if (form, kind) in present]))
     return evidence

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from veneer.errors import VeneerError
+from veneer.errors import CheckFailed, VeneerError
 from veneer.image.provenance import PinnedBase
 from veneer.release.config import LOCK_NAME, Target
 from veneer.release.lock import updating
 from veneer.release.project import Project
 from veneer.release.records import BaseRecord, records_dir
 from veneer.tools.cache import write_atomically
+
+_BUILT_FROM = "overlay-files.sha256"
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,19 @@ class Handover:
     def write(self, project: Project, pins: Sequence[tuple[Target, PinnedBase]], records: Sequence[BaseRecord]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         write_atomically(self.folder / project.wheel_name, project.wheel)
+        write_atomically(self.folder / _BUILT_FROM, project.files_digest.encode())
         for record in records:
             write_atomically(self.folder / record.path.name, record.path.read_bytes())
         with updating(self.pins) as lock:
             for target, pin in pins:
                 lock.change(target.name, target.vllm, base=pin)
 
-    def take_records(self) -> None:
+    def take(self, project: Project) -> None:
+        """Put the records into the cache. Refuse a wheel of other files, or the provenance would be untrue."""
+        if (self.folder / _BUILT_FROM).read_text() != project.files_digest:
+            raise CheckFailed(
+                f"The wheel in {self.folder} was built from other files than {project.folder} has.",
+                "Run `veneer learn --handover` at this commit.",
+            )
         for record in self.folder.glob("*.zip"):
             write_atomically(records_dir() / record.name, record.read_bytes())

@@ -63,7 +63,8 @@ def release(
             provenance = publish.attest_and_sign(built, project.overlay, repository, signer, own_results)
             read_back = verify(repo.at(built.manifest.digest), signer.trust)
             read_back.require(f"{UNCHANGED} Run again to finish.")
-            if provenance not in read_back.provenances or not set(own_results) <= set(read_back.results):
+            has_results = all(any(map(own.repeats, read_back.results)) for own in own_results)
+            if provenance not in read_back.provenances or not has_results:
                 raise CheckFailed(
                     f"An attestation of {read_back.reference} was lost.", f"{UNCHANGED} Run again to finish."
                 )
@@ -104,7 +105,7 @@ def pin_bases(config: Config, lock_path: Path, names: Sequence[str]) -> dict[str
 def _build_all(request: Request, project: Project, store: RecordStore | None, *, scan: bool) -> list[Built]:
     builds, resolved = [], list(_resolve_all(request))
     if request.handover:
-        request.handover.take_records()
+        request.handover.take(project)
     try:
         for target, bases in resolved:
             learnt = [(base, learn(base, store, scan=scan)) for base in bases]

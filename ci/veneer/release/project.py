@@ -10,6 +10,7 @@ from pathlib import Path
 
 from veneer.errors import VeneerError
 from veneer.image.documents import parse_toml, validate
+from veneer.image.manifest import canonical, sha256
 from veneer.image.overlay import LARGEST_OVERLAY, Overlay, OverlaySettings, read_wheel
 from veneer.image.provenance import Source
 from veneer.release.config import Config
@@ -31,6 +32,7 @@ class Project:
     overlay: Overlay
     source: Source
     written_for: str | None
+    files_digest: str
     wheel_name: str
     wheel: bytes
 
@@ -60,7 +62,8 @@ def load_project(config: Config, folder: Path | None = None, wheel: Path | None 
     overlay = Overlay(read_wheel(wheel.name, content), replacements, settings)
     source = _installed_source() if folder == _BUNDLED else git.source_of(folder)
     written_for = config.overlay.written_for if folder.resolve() == configured.resolve() else None
-    return Project(folder, overlay, source, written_for, wheel.name, content)
+    files_digest = sha256(canonical({path: sha256((folder / path).read_bytes()) for path in paths}))
+    return Project(folder, overlay, source, written_for, files_digest, wheel.name, content)
 
 
 def _files(folder: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -22,8 +21,6 @@ from veneer.tools.cosign import Format, Signer
 from veneer.tools.registry import Repository
 
 log = logging.getLogger(__name__)
-
-FULL_SBOM_TYPE = "text/spdx+json"
 
 _SAYINGS = {
     cosign.SBOM: "Attesting the SBOM",
@@ -81,17 +78,21 @@ def _complete(
     def store_sbom() -> spdx.Spdx:
         full = sbom()
         content = canonical(full)
-        repository.put_files({FULL_SBOM_TYPE: content}, attached_tag(image.identifier, ".sbom"))
+        repository.put_files({spdx.MEDIA_TYPE: content}, attached_tag(image.identifier, ".sbom"))
         return spdx.summarise(full, content)
 
     ensure = partial(_ensure, image, signer, evidence)
     ensure(cosign.SBOM, is_whole_sbom, store_sbom)
     carried = ensure(cosign.PROVENANCE, is_this_build, provenance.predicate)
     for result in results:
-        ensure(cosign.TEST_RESULT, partial(operator.eq, result.predicate()), result.predicate)
+        ensure(cosign.TEST_RESULT, partial(_repeats, result), result.predicate)
     # Last, so that a signature stands only on a release that is whole.
     ensure(cosign.SIGNATURE, lambda _: True, dict)
     return Provenance.from_predicate(carried) or provenance
+
+
+def _repeats(results: Results, predicate: Any) -> bool:
+    return results.repeats(Results.from_predicate(predicate))
 
 
 def _ensure(

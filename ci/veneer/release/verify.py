@@ -9,7 +9,7 @@ from typing import Any
 
 from veneer.errors import CheckFailed
 from veneer.image import labels, spdx
-from veneer.image.manifest import Manifest, hex_of, platform_of
+from veneer.image.manifest import Descriptor, Manifest, hex_of, platform_of
 from veneer.image.overlay import LARGEST_OVERLAY
 from veneer.image.provenance import Provenance
 from veneer.image.reference import Reference
@@ -56,7 +56,8 @@ class Verification:
     reference: Reference
     checks: list[Check] = field(default_factory=list)
     provenances: list[Provenance] = field(default_factory=list)
-    sbom: spdx.Spdx | None = None
+    sbom: spdx.Spdx = field(default_factory=dict)
+    full_sbom: bytes = b""
     results: list[Results] = field(default_factory=list)
 
     @property
@@ -92,12 +93,12 @@ def _verify(verification: Verification, trust: Trust, demands: Demands) -> None:
     repository = Repository(named)
     top = repository.manifest(named.identifier)
     verification.reference = named.at(top.digest)
-    fixed = re.search(r"-([0-9a-f]{12})$", named.tag or "")
-    if fixed and not hex_of(top.digest).startswith(fixed[1]):
-        verification.checks.append(Check("tag", f"the fixed tag {named.tag} has moved to {top.digest}", Cause.MISMATCH))
     subject = _Subject(repository, top, trust)
     verification.checks += subject.checks()
-    verification.provenances, verification.sbom = subject.provenances, subject.sbom
+    verification.provenances = subject.provenances
+    verification.sbom, verification.full_sbom = subject.sbom, subject.full_sbom
+    if named.tag and not named.digest:
+        verification.checks += _tag_checks(named.tag, top.digest, subject.provenances)
     for child in top.children:
         checks = _Subject(repository, repository.manifest(child.digest), trust).checks()
         verification.checks += [replace(check, platform=platform_of(child.platform or {})) for check in checks]
@@ -112,7 +113,8 @@ class _Subject:
         self._repository, self._manifest, self._trust = repository, manifest, trust
         self._evidence: Evidence = gather(repository.reference.at(manifest.digest), trust)
         self.provenances: list[Provenance] = []
-        self.sbom: spdx.Spdx | None = None
+        self.sbom: spdx.Spdx = {}
+        self.full_sbom = b""
 
     def checks(self) -> list[Check]:
         signature = self._absence("signature", cosign.SIGNATURE) or Check("signature", f"signed by {self._trust}")
@@ -163,7 +165,13 @@ class _Subject:
         if not about_this:
             return Check("SBOM", "the attested SBOM describes another image", Cause.MISMATCH)
         for sbom in about_this:
-            if (full := spdx.full_digest(sbom)) and self._repository.blob_size(full) is not None:
+            if (full := spdx.full_digest(sbom)) and (size := self._repository.blob_size(full)) is not None:
+                try:
+                    self.full_sbom = self._repository.blob(
+                        Descriptor(mediaType=spdx.MEDIA_TYPE, digest=full, size=size)
+                    )
+                except Corrupt:
+                    return Check("SBOM", "the full document is not the one that the SBOM names", Cause.MISMATCH)
                 self.sbom = sbom
                 more = " and more in the full document" if spdx.is_cut(sbom) else ""
                 return Check("SBOM", f"{len(sbom['packages']) - 1} packages{more}")
@@ -197,6 +205,20 @@ class _Subject:
         if [layer.digest for layer in self._manifest.layers[:-1]] != [layer.digest for layer in base.layers]:
             return Check("base", f"the layers below the overlay are not those of {pinned.reference}", Cause.MISMATCH)
         return Check("base", f"one layer on the untouched layers of {pinned.reference}")
+
+
+def _tag_checks(tag: str, digest: str, provenances: list[Provenance]) -> Iterator[Check]:
+    """A tag in the form of a release's must be this release's. Tags of other forms are their owner's business."""
+    fixed = re.search(r"-([0-9a-f]{12})$", tag)
+    if fixed and not hex_of(digest).startswith(fixed[1]):
+        yield Check("tag", f"the fixed tag {tag} has moved to {digest}", Cause.MISMATCH)
+        return
+    for provenance in provenances[:1]:
+        built = provenance.parameters
+        word = built.moving_tag.removeprefix(f"{built.vllm}-").partition("-")[0]
+        if re.match(rf"\d+\.\d+[^-]*-{re.escape(word)}(-|$)", tag) and tag not in provenance.tags(digest):
+            what = "a trial" if built.trial else f"a release of {built.moving_tag}"
+            yield Check("tag", f"{tag} names {what}", Cause.MISMATCH)
 
 
 def _test_checks(results: list[Results], demands: Demands) -> Iterator[Check]:

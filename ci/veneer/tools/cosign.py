@@ -30,7 +30,8 @@ Statement = dict[str, Any]
 
 _NETWORK_FAULT = re.compile(
     r"TOOMANYREQUESTS|UNAVAILABLE|status code (408|429|5\d\d)|connection (refused|reset)|broken pipe|\bEOF\b"
-    r"|i/o timeout|no such host|deadline exceeded|(GET|HEAD|POST|PUT|PATCH) https?://\S+: UNKNOWN"
+    r"|dial tcp|net/http:|i/o timeout|stream error|GOAWAY|deadline exceeded"
+    r"|(GET|HEAD|POST|PUT|PATCH) https?://\S+: UNKNOWN"
 )
 _SIGSTORE_FAULT = re.compile(r"sigstore\.dev/[^c]|\bTUF\b|\btuf\b")
 

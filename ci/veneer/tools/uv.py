@@ -1,5 +1,6 @@
 """uv: builds an overlay's wheel in an isolated environment."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def build_wheel(project: Path, output: Path) -> Path:
         except ProgramFailed:  # the build backend is not cached yet
             run(command, cwd=project)
     except ProgramFailed as failure:
-        said = "\n".join(failure.output.splitlines()[-12:])
-        raise VeneerError(f"The overlay's wheel does not build:\n{said}", "Correct its pyproject.toml.") from failure
+        # The backend's exception and uv's causes, without the backend's stack.
+        said = re.findall(r"^(?:[\w.]*(?:Error|Exception): | +cause: ).*", failure.output, re.M)
+        lines = "".join(f"\n  {line.strip()}" for line in said or failure.output.splitlines()[-12:])
+        raise VeneerError(f"The overlay's wheel does not build:{lines}", "Try `uv build --wheel` in it.") from failure
     return next(output.glob("*.whl"))
