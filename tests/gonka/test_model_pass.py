@@ -1,6 +1,7 @@
 """The protocol's forward pass on model shapes that the rig cannot serve, built here from plain torch modules."""
 
 import asyncio
+import inspect
 from types import SimpleNamespace
 
 import pytest
@@ -132,3 +133,17 @@ def test_only_deepseek_v4_is_prompted_with_pseudo_token_ids(model_type, first_id
     with pytest.raises(EngineError) as failure:
         asyncio.run(engine.compute(Challenge("TEST_BLOCK", "test_pub_keys", 2), 0))
     assert failure.value.__cause__.args == (first_ids,)
+
+
+def test_only_a_step_of_nonces_leaves_the_cuda_graph():
+    """The rig has no graphs, so this holds the call to the signature of vLLM's own dispatcher."""
+    from vllm.v1.worker.gpu.dp_utils import dispatch_cg_and_sync_dp
+
+    from gonka_poc.patches import runner
+
+    def is_eager(*args, **kwargs):
+        return inspect.signature(dispatch_cg_and_sync_dp).bind_partial(*args, **kwargs).arguments["need_eager"]
+
+    assert not runner.dispatch_eagerly(is_eager, need_eager=False)
+    with runner._step_of_nonces():
+        assert runner.dispatch_eagerly(is_eager, need_eager=False)

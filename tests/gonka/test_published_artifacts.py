@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gonka_poc.protocol import artifacts, draws, fraud, seeds
+from gonka_poc.protocol import artifacts, draws, fraud, hashing, seeds
 
 FOLDER = Path(__file__).parents[3] / "shared" / "gonka" / "artifacts"
 
@@ -52,7 +52,8 @@ def agreement(name, hidden_size, reorder):
     sums, squares, counts = np.zeros((3, hidden_size))
     for nonce, vector in vectors.items():
         picked = artifacts.rotate(artifacts.decode(vector), draws.rotation_vectors(challenge, nonce)[::-1])
-        coordinates = reorder(draws.pick(challenge, nonce, hidden_size))
+        coordinates = draws.pick(challenge, nonce, hidden_size)
+        coordinates = reorder(coordinates, hashing.hash32(coordinates, seeds.seed(challenge.pick_text(nonce))))
         sums[coordinates] += picked
         squares[coordinates] += picked**2
         counts[coordinates] += 1
@@ -61,9 +62,10 @@ def agreement(name, hidden_size, reorder):
 
 
 @pytest.mark.parametrize(
-    ("name", "hidden_size", "in_our_order", "by_coordinate"),
-    [("kimi-k2.6-b200", 7168, 0.454, 0.131), ("minimax-m2.7-fp8-h100", 3072, 0.617, 0.155)],
+    ("name", "hidden_size", "in_our_order", "by_coordinate", "by_score"),
+    [("kimi-k2.6-b200", 7168, 0.454, 0.131, 0.021), ("minimax-m2.7-fp8-h100", 3072, 0.617, 0.155, 0.020)],
 )
-def test_gpus_confirm_seeds_hash_pick_order_and_rotation(name, hidden_size, in_our_order, by_coordinate):
-    assert round(agreement(name, hidden_size, lambda picked: picked), 3) == in_our_order
-    assert round(agreement(name, hidden_size, np.sort), 3) == by_coordinate
+def test_gpus_confirm_seeds_hash_pick_order_and_rotation(name, hidden_size, in_our_order, by_coordinate, by_score):
+    assert round(agreement(name, hidden_size, lambda picked, _: picked), 3) == in_our_order
+    assert round(agreement(name, hidden_size, lambda picked, _: np.sort(picked)), 3) == by_coordinate
+    assert round(agreement(name, hidden_size, lambda picked, scores: picked[np.argsort(scores)]), 3) == by_score
