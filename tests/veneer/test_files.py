@@ -21,6 +21,7 @@ from veneer.tools.git import public_url
 STORED = ROOT / "tests/veneer/stored/format-1"
 SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
     "bom": lambda text: "\ufeff" + text,
     "blank lines": lambda text: "\n" + text.replace("\n", "  \n\n"),
     "no last newline": str.rstrip,
@@ -51,6 +52,7 @@ def test_stored_files_of_format_1_open_whole():
         (b'[[target]]\nvllm = "0.35.0"\n[[target]]\nvllm = "v0.35.0"', "0.35.0 is listed twice"),
         (b'[[target]]\nvllm = "0.35.0"\nbase = "vLLM/x"', "lower case"),
         (b'[trust]\nidentity = "me"', "both `identity` and `issuer`"),
+        (b'[overlay]\npath = ""', "overlay.path: String should have at least 1 character"),
         (b"repo = ", "not valid TOML"),
         ('repo = "a/b"'.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * (2 << 20), "limit of 1 MiB"),

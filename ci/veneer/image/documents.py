@@ -1,6 +1,7 @@
 """Strict models for the files that people write, and errors that name the key at fault."""
 
 import difflib
+import io
 import tomllib
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ def decode(content: bytes, source: str) -> str:
     if len(content) > MAX_DOCUMENT_BYTES:
         raise VeneerError(f"{source} is larger than the limit of 1 MiB.", "Check that it is the right file.")
     try:
-        return content.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise VeneerError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from error
 

@@ -57,7 +57,7 @@ class Target(Document):
 
 
 class OverlayTable(Document):
-    path: str | None = None
+    path: str | None = Field(default=None, min_length=1)
     written_for: ReleaseName | None = None
 
 
