@@ -53,7 +53,7 @@ STRINGS = rows(
     metric="read('vllm:old_total')  # string-reference",
     table="core.TABLE['kept']\ncore.TABLE['gone']  # string-reference\ncore.TABLE['own'] = 1",
     enumeration="core.Kind['OLD']  # string-reference\ncore.Kind('old')  # string-reference\ncore.Kind('kept')",
-    choice="def f(config: core.Config): return config.mode == 'b'  # string-reference",
+    choice="def f(config: core.Config): config.mode = 'b'  # string-reference",
     log="def f(line): return 'Loading took' in line  # string-reference",
     log_in_pieces="def f(line): return line.endswith('3 seconds on this rank')",
     log_pattern="TOOK = re.compile(r'Loading took (\\d+) seconds')  # string-reference\nTOOK.search('')",

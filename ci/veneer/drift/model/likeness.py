@@ -11,6 +11,7 @@ from veneer.drift.model.world import World
 _FAMILIES = {
     **dict.fromkeys(("builtins.int", "builtins.float", "builtins.bool"), "a number"),
     **dict.fromkeys(("numpy.ndarray", "numpy.typing.NDArray"), "an array"),
+    **dict.fromkeys(("torch.Stream", "torch.cuda.Stream"), "a stream"),
     "builtins.str": "a string",
     "builtins.bytes": "bytes",
     "torch.Tensor": "a tensor",

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Literal
 
 from veneer.drift.model import flow, hooks, inference, members, signatures
-from veneer.drift.model.binding import Arguments
+from veneer.drift.model.binding import Arguments, Signature
 from veneer.drift.model.hooks import Hook
 from veneer.drift.model.scopes import for_typing_only, is_written, scope_of
 from veneer.drift.model.syntax import Source, call_of, decorators, function_of, name_of, parent, source_of, string
@@ -168,8 +168,11 @@ def is_member_used(world: World, hook: Hook) -> bool:
     )
 
 
-def typed_uses(world: World, hook: Hook) -> tuple[bool, set[tuple[str, str]]]:
-    """Whether a receiver of the owner's family uses the member, and the other receivers that may."""
+def typed_uses(world: World, hook: Hook, fitting: Signature | None = None) -> tuple[bool, set[tuple[str, str]]]:
+    """Whether a receiver of the owner's family uses the member, and the other receivers that may.
+
+    A call on another receiver that does not bind to `fitting` is taken to mean a namesake.
+    """
     assert not isinstance(hook.owner, Module)
     family = members.lineage(world, hook.owner.node)
     is_sure, doubtful = False, set()
@@ -177,7 +180,7 @@ def typed_uses(world: World, hook: Hook) -> tuple[bool, set[tuple[str, str]]]:
         receivers = inference.infer(world, use.value) if isinstance(use, ast.Attribute) else ()
         if any(isinstance(value, Class | Instance) and value.node in family for value in receivers):
             is_sure = True
-        else:
+        elif not (fitting and (call := call_of(use)) and fitting.bind(signatures.arguments_of(world, call))):
             doubtful.add((source_of(use).name, ast.unparse(use)))
     return is_sure, doubtful
 

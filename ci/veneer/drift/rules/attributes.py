@@ -27,6 +27,7 @@ from veneer.drift.model.values import (
     Class,
     Collection,
     Foreign,
+    Function,
     Instance,
     Member,
     Module,
@@ -38,6 +39,7 @@ from veneer.drift.model.values import (
 from veneer.drift.model.world import World
 
 ATTRIBUTE_ERROR = frozenset({"AttributeError"})
+_CACHE_METHODS = {"cache_clear", "cache_info", "cache_parameters"}
 _VAGUE = {"args", "config", "data", "model", "options", "params", "settings"}
 
 
@@ -60,6 +62,8 @@ def check(change: Change) -> Iterator[Finding]:
             yield from unknown_receiver(change, node, receiver, name)
         elif isinstance(values[0], Foreign) and values[0].name.rpartition(".")[0] == "torch.ops":
             yield from _operator(change, node, f"{values[0].name}.{name}", name)
+        elif name in _CACHE_METHODS:
+            yield from _uncached(change, node, receiver, name)
 
 
 def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
@@ -68,6 +72,7 @@ def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
     for call in change.nodes(ast.Call):
         if is_probe(call):
             continue
+        yield from _getter_steps(change.after, call)
         # Besides getattr and setattr, any helper that is given an object and the name of one of its members.
         for receiver, asked in zip(call.args[:2], call.args[1:3], strict=False):
             is_builtin = name_of(call) in ("getattr", "setattr", "delattr", "object") and receiver is call.args[0]
@@ -75,6 +80,18 @@ def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
                 yield from ((call, receiver, name) for name in conditions.strings(change.after, asked))
     for pattern in change.nodes(ast.MatchClass):
         yield from ((pattern, pattern.cls, name) for name in pattern.kwd_attrs)
+
+
+def _getter_steps(world: World, call: ast.Call) -> Iterator[tuple[ast.AST, ast.expr, str]]:
+    """The reads that `attrgetter("a.b")(value)` makes."""
+    getter = inference.origin(world, call.func)
+    if isinstance(getter, ast.Call) and name_of(getter.func) == "attrgetter" and len(call.args) == 1:
+        for path in filter(None, map(string, getter.args)):
+            receiver = call.args[0]
+            for name in path.split("."):
+                yield call, receiver, name
+                receiver = ast.copy_location(ast.Attribute(receiver, name, ast.Load()), call)
+                vars(receiver).update(parent=call, end_lineno=None)  # it has no text to ask jedi about
 
 
 def is_probe(call: ast.Call) -> bool:
@@ -255,6 +272,16 @@ def unknown_receiver(change: Change, node: ast.AST, receiver: ast.expr, name: st
         )
     else:
         change.not_analysed(node, f"the type of {ast.unparse(receiver)} is unknown, and {holders[0]} has lost {name}")
+
+
+def _uncached(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iterator[Finding]:
+    match settled(change.before, receiver), settled(change.after, receiver):
+        case (Function(node=old),), (Function(node=new),) if is_upstream(old) and is_upstream(new):
+            is_lost = decorators(old) & {"cache", "lru_cache"} and decorators(new) <= {"staticmethod", "classmethod"}
+            is_handled = catcher(node, ATTRIBUTE_ERROR) or _is_probed(node, name)
+            if is_lost and not is_handled and not _is_set_by_overlay(change, name_of(new)) and change.runs(node):
+                message = f"{name_of(new)} is not cached in {change.release}, so it has no {name}."
+                yield change.lost(node, f"{qualified(old)}.{name}", "attribute-removed", message)
 
 
 def _operator(change: Change, node: ast.AST, symbol: str, name: str) -> Iterator[Finding]:

@@ -48,9 +48,10 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
     updates = Foreign("dataclasses.replace") in callees or (
         name_of(call) in ("replace", "_replace") and _copies(world, call)
     )
+    deferred = Foreign("asyncio.to_thread") in callees
     if updates and (subject := call.args[0] if call.args else getattr(call.func, "value", None)):
         callees = tuple(Class(value.node) for value in settled(world, subject) if isinstance(value, Instance))
-    elif partly and call.args:
+    elif (partly or deferred) and call.args:
         callees = settled(world, call.args[0])
     found = [signature for callee in callees if (signature := signatures.of_value(world, callee))]
     if not found:
@@ -58,6 +59,8 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
     arguments = signatures.arguments_of(world, call)
     if partly or updates:
         arguments = replace(arguments, placed=arguments.placed[1:], more_places=True, more_names=True)
+    elif deferred:
+        arguments = replace(arguments, placed=arguments.placed[1:])
     if isinstance(call.func, ast.Subscript):  # a Triton launch also takes options, and its decorators supply arguments
         options = {
             name: value for name, value in arguments.named.items() if not name.startswith(("num_warps", "num_stages"))

@@ -7,7 +7,7 @@ from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import annotations, conditions, inference, members, spelling
 from veneer.drift.model.scopes import assigned, bindings, catcher, is_written
-from veneer.drift.model.syntax import name_of, parent, qualified, string
+from veneer.drift.model.syntax import ancestors, name_of, parent, qualified, string
 from veneer.drift.model.values import Class, Instance
 from veneer.drift.model.world import World
 
@@ -22,9 +22,17 @@ def check(change: Change) -> Iterator[Finding]:
             continue
         lost = [text for text in texts if text in was[1] - now[1]]
         is_harmless = len(lost) < len(texts) or catcher(at, frozenset({"KeyError", "ValueError"}))
-        if lost and not is_harmless and change.runs(at):
+        is_dead = now[1] <= was[1] and _only_asks(at)
+        if lost and not is_harmless and not is_dead and change.runs(at):
             message = f"{name_of(subject)} no longer has {lost[0]!r} in {change.release}."
             yield change.lost(at, f"{qualified(was[0])}.{lost[0]}", "string-reference", message)
+
+
+def _only_asks(node: ast.AST) -> bool:
+    """A test for a choice that was dropped, with none added in its place, is dead code and no fault."""
+    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ast.Eq | ast.In):
+        return False
+    return not any(isinstance(above, ast.Assert | ast.UnaryOp) for above in ancestors(node))
 
 
 def _lookups(change: Change) -> Iterator[tuple[ast.AST, ast.AST, ast.expr, bool]]:

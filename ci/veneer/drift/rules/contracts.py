@@ -102,7 +102,8 @@ def _result(change: Change, hook: Hook, was: Def, now: Def, ours: Def) -> Iterat
         return
     old, new = inference.results_of(before, Function(was)), inference.results_of(after, Function(now))
     results = [node for node in returned(ours) if change.runs(node)]
-    given = union(inference.infer(after, node) for node in results)
+    own = [node for node in results if not _is_result_of(after, node, now)]
+    given = union(inference.infer(after, node) for node in (results if _tests_shapes(ours) else own))
     if old in ((), (NONE,)) and not returned(was) and new and NONE not in new and not results:
         calls = (call for call, _ in usage.calls(after, hook, frozenset()))
         if use := next((call for call in calls if not isinstance(_use_of(call), ast.Expr | ast.Return)), None):
@@ -113,6 +114,15 @@ def _result(change: Change, hook: Hook, was: Def, now: Def, ours: Def) -> Iterat
         yield f"it must now return {f'{max(sizes[1])} values' if max(sizes[1]) else likeness.spell(after, new)}"
     elif likeness.are_unlike(before, old, after, new) and likeness.are_unlike(after, given, after, new):
         yield f"it must now return {likeness.spell(after, new)}"
+
+
+def _is_result_of(world: World, node: ast.expr, original: Def) -> bool:
+    callees = inference.infer(world, node.func) if isinstance(node, ast.Call) else ()
+    return any(isinstance(callee, Function) and callee.node is original for callee in callees)
+
+
+def _tests_shapes(function: Def) -> bool:
+    return any(isinstance(node, ast.Call) and name_of(node) in ("len", "isinstance") for node in ast.walk(function))
 
 
 def _use_of(call: ast.Call) -> ast.AST | None:

@@ -40,7 +40,8 @@ def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
     if _is_used_by_overlay(change, new) or _has_heir(change, new):
         return
     was_sure, were_doubtful = usage.typed_uses(change.before, old)
-    is_sure, are_doubtful = usage.typed_uses(change.after, new)
+    fitting = hooks.offered(change.after, new) if was_sure and not new.wrapper.endswith("property") else None
+    is_sure, are_doubtful = usage.typed_uses(change.after, new, fitting)
     if is_sure or (are_doubtful - were_doubtful if was_sure else are_doubtful):
         return
     successor = moves.successor(change.before, old.owner, change.after, new.owner, new.name)

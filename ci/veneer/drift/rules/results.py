@@ -16,6 +16,7 @@ from veneer.drift.model.syntax import (
     name_of,
     parent,
     qualified,
+    source_of,
 )
 from veneer.drift.model.values import NONE, Function, Instance, Value, Values
 from veneer.drift.model.world import World
@@ -166,7 +167,7 @@ def _calls(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
                 change.finding(call, qualified(old), "kind-changed", message, before=nature(old), after=nature(new)),
                 call,
             )
-        elif _is_used_whole(use) and not likeness.read_alike(old.returns, new.returns):
+        elif _is_used_whole(use) and not likeness.read_alike(old.returns, new.returns) and not _is_type_tested(call):
             was, now = inference.infer(change.before, call), inference.infer(change.after, call)
             emptied = now == (NONE,) and was not in ((), (NONE,))
             if emptied or (
@@ -215,6 +216,16 @@ def _is_misused(old: Def, new: Def, use: ast.AST | None) -> bool:
     if natures <= {"a plain function", "a generator", "a context manager", "an asynchronous generator"}:
         return isinstance(use, ast.Expr | ast.Subscript) or (natures == {"a generator", "an asynchronous generator"})
     return not isinstance(use, ast.Await) if nature(new) == "a coroutine function" else True
+
+
+def _is_type_tested(call: ast.Call) -> bool:
+    """Whether the result is given a name, which the same function then asks `isinstance` about."""
+    use = parent(call)
+    target = use.targets[0] if isinstance(use, ast.Assign) else getattr(use, "target", None)
+    if not isinstance(target, ast.Name) or getattr(use, "value", None) is not call:
+        return False
+    reads = source_of(call).mentions[target.id]
+    return any(name_of(parent(read)) == "isinstance" and function_of(read) is function_of(call) for read in reads)
 
 
 def _is_used_whole(use: ast.AST | None) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
@@ -37,7 +38,7 @@ class Reference:
 
 def check(change: Change) -> Iterator[Finding]:
     before, after = change.before, change.after
-    for node in change.nodes(ast.expr):
+    for node in (*change.nodes(ast.expr), *change.nodes(ast.keyword)):
         lost = next((found for found in _references(change, node) if found.is_only_in(before, after)), None)
         if lost is None or not change.runs(node) or not any(map(change.runs, ends(after, node))):
             continue
@@ -53,6 +54,9 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
     if isinstance(node, ast.JoinedStr | ast.BinOp):
         built = conditions.constant(change.after, node)
         text = built if isinstance(built, str) and _PATH.fullmatch(built) else None
+    elif isinstance(node, ast.keyword):
+        is_entry = name_of(parent(node)) in ("dict", "update") and (node.arg or "").startswith("VLLM_")
+        text = node.arg if is_entry else None
     else:
         text = string(node)
     if not text or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
@@ -72,12 +76,29 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
     elif text.isidentifier():
         is_data = any(isinstance(above, ast.Dict) and node not in above.keys for above in ancestors(node))
         uses = [use for use in uses if not is_data or statement_of(use) is statement_of(node) or is_matched(use)]
+        uses = [use for use in uses if not _is_taken_out(change, text, use)]
         yield from (reference for use in uses for reference in _identifier(change, text, use))
-    elif text.startswith("--") or "vllm" in text:
+    elif text.startswith("--") or "vllm" in _literal_before(node) + text:
         for option in _OPTION.findall(text):
-            adders = {name_of(parent(own)) for own in change.overlay.mentions.get(option, ())}
+            calls = [parent(own) for own in change.overlay.mentions.get(option, ())]
+            adders = {name_of(inference.origin(change.after, c.func)) for c in calls if isinstance(c, ast.Call)}
+            adders |= set(map(name_of, calls))
             if not adders & {"add_argument", "option", "Option"}:
                 yield Reference("option", option, spelling.has_option, "option:")
+
+
+def _literal_before(node: ast.AST) -> str:
+    """The fixed text that precedes a piece of a formatted string."""
+    holder = parent(node)
+    pieces = holder.values if isinstance(holder, ast.JoinedStr) else []
+    return " ".join(string(piece) or "" for piece in takewhile(lambda piece: piece is not node, pieces))
+
+
+def _is_taken_out(change: Change, key: str, use: ast.AST) -> bool:
+    """Whether the overlay may remove the key from a mapping before it passes that as `**keywords`."""
+    holders = map(parent, change.overlay.mentions.get(key, ()))
+    is_spread = isinstance(given := parent(use), ast.keyword) and given.arg is None
+    return is_spread and any(name_of(h) == "pop" or isinstance(getattr(h, "ctx", None), ast.Del) for h in holders)
 
 
 def _identifier(change: Change, text: str, use: ast.AST) -> Iterator[Reference]:

@@ -1,0 +1,5 @@
+from vllm.lora.request import LoRARequest
+
+
+def reload(name, number, path):
+    return LoRARequest(name, number, path, None, None, True)

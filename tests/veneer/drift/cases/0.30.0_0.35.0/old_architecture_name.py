@@ -1,0 +1,5 @@
+from vllm import LLM
+
+
+def build(model):
+    return LLM(model, hf_overrides={"architectures": ["LLaMAForCausalLM"]})
