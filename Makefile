@@ -6,6 +6,9 @@ UV := .venv/bin/uv
 VENEER_SETUP := .venv/.veneer-installed
 SETUP := .venv/.installed
 
+# Without cached bytecode, compiling doubles the time that each command takes to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 ifeq ($(TARGETS),)
 $(error Could not read the targets from veneer.toml; PYTHON must name Python 3.11 or newer)
 endif
@@ -19,6 +22,7 @@ $(VENEER_SETUP): requirements/uv.txt requirements/dev.txt pyproject.toml
 	.venv/bin/pip install --quiet --disable-pip-version-check --require-hashes -r requirements/uv.txt
 	$(UV) pip install --quiet --python .venv --require-hashes -r requirements/dev.txt
 	$(UV) pip install --quiet --python .venv --no-deps --no-build-isolation -e .
+	.venv/bin/veneer --version
 	touch $@
 
 $(SETUP): $(VENEER_SETUP) overlay/pyproject.toml

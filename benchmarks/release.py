@@ -43,7 +43,7 @@ for format in "--signing-config none.json --trusted-root root.json" \
   "--new-bundle-format=false --use-signing-config=false --tlog-upload=false"; do
   cosign sign --yes --key cosign.key $format "$ref"
   cosign attest --yes --key cosign.key $format --type spdxjson --predicate peer.spdx.json "$ref"
-  cosign attest --yes --key cosign.key $format --type slsaprovenance1 --predicate provenance.json "$ref"
+  cosign attest --yes --key cosign.key $format --type https://slsa.dev/provenance/v1 --predicate provenance.json "$ref"
 done
 """
 CRANE = 'ref=$(crane append --base "$1" --new_layer layer.tar --new_tag "$2:crane")'
@@ -143,7 +143,7 @@ def prepared():
         shutil.copytree(ROOT / "overlay", work / "overlay")
         for name in ("Dockerfile.quick", ".dockerignore", "scripts/quick_install.py"):
             shutil.copy(ROOT / name, work / name)
-        (work / "provenance.json").write_text('{"buildDefinition": {"buildType": "peer"}}')
+        (work / "provenance.json").write_text('{"buildDefinition": {"buildType": "peer"}, "runDetails": {}}')
         tool("cosign", "generate-key-pair", cwd=work)
         tool("cosign", "signing-config", "create", "--out", work / "none.json")
         tool("cosign", "trusted-root", "create", "--out", work / "root.json")

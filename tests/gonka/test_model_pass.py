@@ -127,7 +127,9 @@ def test_only_deepseek_v4_is_prompted_with_pseudo_token_ids(model_type, first_id
 
     config = {
         "model_config": model_config(model_type=model_type),
-        "vllm_config": SimpleNamespace(max_concurrent_batches=1),
+        "vllm_config": SimpleNamespace(
+            max_concurrent_batches=1, scheduler_config=SimpleNamespace(max_num_batched_tokens=8)
+        ),
     }
     engine = VllmEngine(SimpleNamespace(add_request=add_request, **config), ["m"])
     with pytest.raises(EngineError) as failure:
