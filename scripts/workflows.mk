@@ -15,7 +15,7 @@ workflow-login:
 	printf %s "$$REGISTRY_TOKEN" | docker login ghcr.io --username "$$GITHUB_ACTOR" --password-stdin
 
 workflow-build: $(VENEER_SETUP)
-	$(VENEER) release --dry-run --repo $(REPO) $(TRUST)
+	$(VENEER) release --dry-run --repo $(REPO) $(SIGN)
 
 workflow-test: $(SETUP)
 	mkdir -p $(RESULTS)
