@@ -96,9 +96,9 @@ def traced_graph(server):
 @pytest.mark.on("guidance")
 def test_the_graph_and_the_samplers_operations_are_stocks(server, launch):
     """Raw logprobs this time; on vLLM 0.35 with speculative decoding."""
-    ask(server, enforced_tokens=enforcing([40] * 3), logprobs_mode=PROCESSED)
     with launch(without_overlay(GUIDANCE)) as stock:
-        ask(stock, max_tokens=4)
+        assert_identical(server, stock)  # vLLM's pools of buffers grow on first use, which is an operation too
+        ask(server, enforced_tokens=enforcing([40] * 3), logprobs_mode=PROCESSED)
         for peer in (server, stock):
             peer.wait_until_empty()
         marks = [len(operations(peer)) for peer in (server, stock)]
