@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from veneer.image.manifest import Image
+from veneer.image.overlay import LARGEST_OVERLAY
 from veneer.image.spdx import Spdx
 from veneer.tools.cache import scratch
 from veneer.tools.process import pinned, pinned_version, run
@@ -32,6 +33,8 @@ def scan(image: Image, layers: Mapping[str, Path]) -> Spdx:
             source = ["--platform", image.platform, f"registry:{repository}@{image.manifest.digest}"]
             command = [pinned("syft"), "scan", *source, "--config", "syft.yaml", "--output", "spdx-json"]
             env = {"TMPDIR": str(folder), "DOCKER_CONFIG": str(folder)}
+            if sum(layer.size for layer in image.manifest.layers) > LARGEST_OVERLAY:
+                env["GOGC"] = "200"  # a tenth less CPU on a base, for more memory
             document: Spdx = json.loads(run(command, cwd=folder, env=env))
     return document
 
