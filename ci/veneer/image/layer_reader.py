@@ -49,7 +49,7 @@ class BaseFiles:
 
     def add_layer(self, layer: Descriptor, blob: IO[bytes]) -> None:
         try:
-            stream = cast(IO[bytes], _ForwardOnly(_decompressed(layer, blob)))
+            stream = cast(IO[bytes], _ForwardOnly(decompressed(layer, blob)))
             with tarfile.TarFile(fileobj=stream, encoding="utf-8", errors="backslashreplace") as archive:
                 self.tree.apply(self._changes(archive))
         except (
@@ -106,7 +106,7 @@ def _inside_root(name: str) -> str:
     return "/" + "/".join(parts)
 
 
-def _decompressed(layer: Descriptor, blob: IO[bytes]) -> IO[bytes]:
+def decompressed(layer: Descriptor, blob: IO[bytes]) -> IO[bytes]:
     if layer.mediaType.endswith("gzip"):
         return cast(IO[bytes], igzip.IGzipFile(fileobj=blob))
     if layer.mediaType.endswith("zstd"):

@@ -2,13 +2,15 @@
 
 import json
 import secrets
+import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from veneer.image.manifest import Image
+from veneer.image.layer_reader import decompressed
+from veneer.image.manifest import OCI_CONFIG, OCI_MANIFEST, Descriptor, Image, Manifest
 from veneer.image.overlay import LARGEST_OVERLAY
 from veneer.image.spdx import Spdx
 from veneer.tools.cache import scratch
@@ -16,6 +18,7 @@ from veneer.tools.process import pinned, pinned_version, run
 
 # An explicit configuration keeps the user's own out of a record that others will reuse.
 _CONFIGURATION = "check-for-app-update: false\ncache: {ttl: 0}\nregistry: {insecure-use-http: true}\n"
+_PLAIN_LAYER = {"mediaType": "application/vnd.oci.image.layer.v1.tar", "size": -1}  # syft's word for unknown
 
 
 def version() -> str:
@@ -24,25 +27,27 @@ def version() -> str:
 
 def scan(image: Image, layers: Mapping[str, Path]) -> Spdx:
     """syft's SPDX document. It unpacks the layers once, on the cache's disk."""
-    with scratch() as folder:
-        files = {**layers, image.manifest.digest: folder / "manifest", image.manifest.config.digest: folder / "config"}
-        (folder / "manifest").write_bytes(image.manifest.content)
-        (folder / "config").write_bytes(image.config_content)
+    with scratch() as folder, _served(image, layers) as reference:
         (folder / "syft.yaml").write_text(_CONFIGURATION)
-        with _served(files, image.manifest.media_type) as repository:
-            source = ["--platform", image.platform, f"registry:{repository}@{image.manifest.digest}"]
-            command = [pinned("syft"), "scan", *source, "--config", "syft.yaml", "--output", "spdx-json"]
-            env = {"TMPDIR": str(folder), "DOCKER_CONFIG": str(folder)}
-            if sum(layer.size for layer in image.manifest.layers) > LARGEST_OVERLAY:
-                env["GOGC"] = "200"  # a tenth less CPU on a base, for more memory
-            document: Spdx = json.loads(run(command, cwd=folder, env=env))
+        source = ["--platform", image.platform, f"registry:{reference}"]
+        command = [pinned("syft"), "scan", *source, "--config", "syft.yaml", "--output", "spdx-json"]
+        env = {"TMPDIR": str(folder), "DOCKER_CONFIG": str(folder)}
+        if sum(layer.size for layer in image.manifest.layers) > LARGEST_OVERLAY:
+            env["GOGC"] = "200"  # a tenth less CPU on a base, for more memory
+        document: Spdx = json.loads(run(command, cwd=folder, env=env))
     return document
 
 
 @contextmanager
-def _served(files: Mapping[str, Path], manifest_type: str) -> Iterator[str]:
-    """The files, by digest, as a repository on loopback. Given a folder instead, syft inflates each layer twice."""
-    name = secrets.token_hex(16)
+def _served(image: Image, files: Mapping[str, Path]) -> Iterator[str]:
+    """The image in a repository on loopback, inflated on the way: syft's own gzip is several times slower."""
+    name, diff_ids = secrets.token_hex(16), image.config["rootfs"]["diff_ids"]
+    layers = dict(zip(diff_ids, image.manifest.layers, strict=False))
+    config = Descriptor.of(image.config_content, OCI_CONFIG)
+    manifest = Manifest.of(
+        OCI_MANIFEST, config=config.fields(), layers=[_PLAIN_LAYER | {"digest": d} for d in diff_ids]
+    )
+    documents = {"": b"", manifest.digest: manifest.content, config.digest: image.config_content}
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 600
@@ -52,14 +57,15 @@ def _served(files: Mapping[str, Path], manifest_type: str) -> Iterator[str]:
                 super().handle()
 
         def do_GET(self) -> None:
-            path = files.get(self.path.rpartition("/")[2]) if self.path.startswith(f"/v2/{name}/") else None
-            self.send_response(200 if path or self.path == "/v2/" else 404)
-            self.send_header("Content-Type", manifest_type)
-            self.send_header("Content-Length", str(path.stat().st_size if path else 0))
+            digest = self.path.rpartition("/")[2] if self.path.startswith(f"/v2/{name}/") else ""
+            self.send_response(200 if digest in documents or digest in layers else 404)
+            self.send_header("Content-Type", OCI_MANIFEST)
             self.end_headers()
-            if path:
-                with path.open("rb") as file:
-                    self.connection.sendfile(file)
+            if layer := layers.get(digest):
+                with files[layer.digest].open("rb") as blob:
+                    shutil.copyfileobj(decompressed(layer, blob), self.wfile, 1 << 20)
+            else:
+                self.wfile.write(documents.get(digest, b""))
 
         def log_message(self, *_: object) -> None:
             pass
@@ -67,6 +73,6 @@ def _served(files: Mapping[str, Path], manifest_type: str) -> Iterator[str]:
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"127.0.0.1:{server.server_port}/{name}"
+            yield f"127.0.0.1:{server.server_port}/{name}@{manifest.digest}"
         finally:
             server.shutdown()
