@@ -193,8 +193,10 @@ class Image:
         return self.settings.get("Labels") or {}
 
 
-def index_of(images: Sequence[Image]) -> Manifest:
-    """An index in the family of its images, which come sorted by platform."""
+def top_manifest(images: Sequence[Image]) -> Manifest:
+    """One image's own manifest; for several, an index in their family, sorted by platform."""
+    if len(images) == 1:
+        return images[0].manifest
     all_docker = all(image.manifest.media_type == DOCKER_MANIFEST for image in images)
     children = [
         image.manifest.descriptor(

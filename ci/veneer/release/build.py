@@ -13,7 +13,7 @@ from veneer.image.fit import check_fit
 from veneer.image.install import image_variables, layer_entries
 from veneer.image.labels import base_annotations, release_labels
 from veneer.image.layer import Layer, append_layer
-from veneer.image.manifest import Image, Manifest, index_of
+from veneer.image.manifest import Image, Manifest, top_manifest
 from veneer.image.provenance import Parameters, PlatformBuild, Provenance
 from veneer.release.bases import Base
 from veneer.release.config import Target
@@ -73,7 +73,7 @@ def build(project: Project, target: Target, bases: Sequence[tuple[Base, BaseReco
         },
     )
     manifests = {manifest.digest: manifest for base, _ in bases for manifest in (base.top, base.image.manifest)}
-    top = images[0].image.manifest if len(images) == 1 else index_of([built.image for built in images])
+    top = top_manifest([built.image for built in images])
     return Built(top, images, Provenance(parameters, project.source, manifests, _run_details()))
 
 

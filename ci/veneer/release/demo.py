@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from veneer.errors import VeneerError
-from veneer.image.manifest import DEFAULT_PLATFORM, index_of
+from veneer.image.manifest import DEFAULT_PLATFORM, top_manifest
 from veneer.image.reference import Reference
 from veneer.image.stand_in import stand_in_image, stand_in_layers
 from veneer.release.audit import check_lock
@@ -46,7 +46,7 @@ def push_stand_in(vllm: str, repo: Reference, platforms: Sequence[str] = (DEFAUL
     for image in images:
         repository.put_blob(image.config_content)
         repository.put_manifest(image.manifest)
-    top = images[0].manifest if len(images) == 1 else index_of(images)
+    top = top_manifest(images)
     repository.put_manifest(top, repo.tag or f"v{vllm}")
     return repo.at(top.digest)
 
