@@ -16,10 +16,10 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from gonka_poc.patches.private_args import Private
 from gonka_poc.patches.temporarily import attribute_set
 from gonka_poc.patches.ticket import TICKET_KEY, Ticket
-from gonka_poc.protocol.artifacts import make_artifact
-from gonka_poc.protocol.draws import pseudo_token_ids
+from gonka_poc.protocol.artifacts import encode_finite
+from gonka_poc.protocol.draws import pseudo_token_ids, rotation_seeds
 from gonka_poc.protocol.models import takes_pseudo_token_ids
-from gonka_poc.protocol.seeds import Challenge
+from gonka_poc.protocol.seeds import Challenge, seed
 from gonka_poc.server.engine import EngineError, EngineFacts
 
 
@@ -55,10 +55,9 @@ class VllmEngine:
             raise
         except Exception as error:
             raise EngineError(f"the engine failed on nonce {nonce}: {type(error).__name__}: {error}") from error
-        if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (self.facts.hidden_size,):
+        if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (challenge.k_dim,):
             raise EngineError(f"the engine ended nonce {nonce} without a hidden state; was it aborted or paused?")
-        async with self._own_turn():
-            return make_artifact(challenge, nonce, output.outputs.data.numpy())
+        return encode_finite(output.outputs.data.numpy())
 
     @asynccontextmanager
     async def _own_turn(self) -> AsyncIterator[None]:
@@ -89,6 +88,8 @@ def _sampling_params(challenge: Challenge, nonce: int) -> SamplingParams:
         input_text=challenge.input_text(nonce),
         seq_len=challenge.seq_len,
         stronger_rng=challenge.stronger_rng,
+        pick_seed=seed(challenge.pick_text(nonce)),
+        rotation_seeds=rotation_seeds(challenge, nonce),
     )
     return SamplingParams(
         max_tokens=1,

@@ -18,8 +18,9 @@ from gonka_poc.patches.declarations import PatchError
 from gonka_poc.patches.temporarily import attribute_set
 from gonka_poc.patches.ticket import Ticket
 from gonka_poc.protocol.draws import reflection_vectors
+from gonka_poc.protocol.inputs import InputRows
 from gonka_poc.protocol.models import LAYER_SEARCH_ORDER, REFLECTED_LAYERS, takes_pseudo_token_ids
-from gonka_poc.protocol.tensors import fill_input, reflect
+from gonka_poc.protocol.tensors import TORCH_PATH, TorchPath
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,11 @@ class Span:
     @property
     def is_last(self) -> bool:
         return self.first_position + self.length == self.ticket["seq_len"]
+
+    @property
+    def input_rows(self) -> InputRows:
+        text, seq_len, stronger_rng = self.ticket["input_text"], self.ticket["seq_len"], self.ticket["stronger_rng"]
+        return InputRows(text, seq_len, stronger_rng, self.first_row, self.first_position, self.length)
 
 
 def _find(model: torch.nn.Module, path: str) -> Any:
@@ -68,10 +74,11 @@ def refuse_sequence_sharding(model: torch.nn.Module) -> None:
                 )
 
 
-def reflect_output(output: Any, mirror: torch.Tensor) -> Any:
+def reflect_output(output: Any, mirror: torch.Tensor, path: TorchPath = TORCH_PATH) -> Any:
     if isinstance(output, torch.Tensor):
-        return reflect(output, mirror)
-    return (*(None if member is None else reflect(member, mirror) for member in output[:2]), *output[2:])
+        return path.reflect([output], mirror)[0]
+    reflected = iter(path.reflect([member for member in output[:2] if member is not None], mirror))
+    return (*(None if member is None else next(reflected) for member in output[:2]), *output[2:])
 
 
 class ProtocolModel:
@@ -83,6 +90,7 @@ class ProtocolModel:
         self._keeps_token_ids = takes_pseudo_token_ids(model_config.hf_config.model_type) or getattr(
             model, "requires_raw_input_tokens", False
         )
+        self.path = TORCH_PATH
         self._mirrors = functools.lru_cache(maxsize=4)(self._make_mirrors)
 
     def _make_mirrors(self, block_hash: str) -> dict[int, torch.Tensor]:
@@ -102,14 +110,14 @@ class ProtocolModel:
         def seeded(forward: Callable[..., Any], **inputs: Any) -> Any:
             passed.append("input")
             if self._is_first_stage:
-                inputs["inputs_embeds"] = self._inputs(spans, inputs["positions"].shape[-1])
+                inputs["inputs_embeds"] = self.inputs(spans, inputs["positions"].shape[-1])
             if not self._keeps_token_ids:
                 inputs["input_ids"] = None
             return forward(**inputs)
 
         def reflected(index: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             passed.append(index)
-            return reflect_output(forward(*args, **kwargs), mirrors[index])
+            return reflect_output(forward(*args, **kwargs), mirrors[index], self.path)
 
         with ExitStack() as stack:
             stack.enter_context(attribute_set(self._model, "forward", functools.partial(seeded, self._model.forward)))
@@ -119,10 +127,8 @@ class ProtocolModel:
         if passed != ["input", *self._layers]:
             raise PatchError(f"a nonce had to pass the input and layers {list(self._layers)}, but passed {passed}")
 
-    def _inputs(self, spans: Sequence[Span], rows: int) -> torch.Tensor:
+    def inputs(self, spans: Sequence[Span], rows: int) -> torch.Tensor:
         # Always a new tensor: the first layer keeps it as its residual and writes to it.
         inputs = torch.zeros(rows, self._hidden_size, dtype=self._dtype, device=self._device)
-        for span in spans:
-            ticket, own_rows = span.ticket, inputs[span.first_row : span.first_row + span.length]
-            fill_input(own_rows, span.first_position, ticket["input_text"], ticket["seq_len"], ticket["stronger_rng"])
+        self.path.fill_inputs(inputs, [span.input_rows for span in spans])
         return inputs

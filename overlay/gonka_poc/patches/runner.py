@@ -1,4 +1,4 @@
-"""Runs a step of nonces in vLLM's model runner, and sends each last hidden state back with the step's output."""
+"""Runs a step of nonces in vLLM's model runner, and sends each artifact's vector back with the step's output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +12,7 @@ from gonka_poc.patches.declarations import PatchError
 from gonka_poc.patches.model import ProtocolModel, Span
 from gonka_poc.patches.temporarily import attribute_set
 from gonka_poc.patches.ticket import Ticket, ticket_of
+from gonka_poc.protocol.finishing import Ending, finish
 
 # Set while a step of nonces runs; whatever is entered on it ends with the step.
 _nonce_step: ContextVar[ExitStack | None] = ContextVar("gonka_poc_nonce_step", default=None)
@@ -42,7 +43,7 @@ def profile_run(original: Callable[..., None], runner: Any, *args: Any, **kwargs
     """vLLM sizes the KV cache by the peak that it sees here, and an eager step with reflections has another peak."""
     original(runner, *args, **kwargs)
     rows = runner.max_num_tokens
-    ticket = Ticket(block_hash="", input_text="", seq_len=rows, stronger_rng=False)
+    ticket = Ticket(block_hash="", input_text="", seq_len=rows, stronger_rng=False, pick_seed=0, rotation_seeds=[])
     with _step_of_nonces(), runner.gonka_poc_nonces.model.computing([Span(ticket, 0, 0, rows)]):
         runner._dummy_run(rows, skip_attn=True, is_profile=True)
     torch.accelerator.synchronize()
@@ -104,18 +105,18 @@ def sample_tokens(original: Callable[..., Any], runner: Any, *args: Any, **kwarg
         return original(runner, *args, **kwargs)
 
     hidden_states: torch.Tensor = runner.execute_model_state.hidden_states
-    # These copies do not wait. They are on the main stream, ahead of the event that vLLM's output waits for.
-    last_states = [
-        hidden_states[span.first_row + span.length - 1].float().to("cpu", non_blocking=True, copy=True)
-        if span.is_last
-        else None
+    endings = [
+        Ending(span.first_row + span.length - 1, span.ticket["pick_seed"], span.ticket["rotation_seeds"])
         for span in spans
+        if span.is_last
     ]
+    # The copy to the host does not wait. It is on the main stream, ahead of the event that vLLM's output waits for.
+    vectors = iter(finish(hidden_states, endings))
     # The token is not used, and a state that is not finite must not reach the sampler.
     with torch.inference_mode():
         hidden_states.zero_()
     with attribute_set(runner, "speculator", None):
         output = original(runner, *args, **kwargs)
     # vLLM's own way to return a tensor for each request.
-    output.model_runner_output.pooler_output = last_states
+    output.model_runner_output.pooler_output = [next(vectors) if span.is_last else None for span in spans]
     return output

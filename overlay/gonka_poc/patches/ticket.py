@@ -10,6 +10,8 @@ class Ticket(TypedDict):
     input_text: str
     seq_len: int
     stronger_rng: bool
+    pick_seed: int
+    rotation_seeds: list[int]
 
 
 def ticket_of(request: Any) -> Ticket | None:

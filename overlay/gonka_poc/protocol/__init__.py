@@ -1,1 +1,1 @@
-"""The numbers of Proof of Compute. No vLLM and no HTTP; only `tensors` needs torch."""
+"""The numbers of Proof of Compute. No vLLM and no HTTP; only what runs on the model's device needs torch."""

@@ -14,6 +14,10 @@ def encode(vector: Floats) -> str:
     return base64.b64encode(vector.astype(WIRE_TYPE).tobytes()).decode()
 
 
+def encode_finite(vector: Floats) -> str | None:
+    return encode(vector) if np.isfinite(vector).all() else None
+
+
 def decode(vector_b64: str) -> Floats | None:
     """The values as float32, or None if the text is not base64 of whole float16 numbers."""
     try:
@@ -41,5 +45,4 @@ def make_artifact(challenge: Challenge, nonce: int, hidden: Floats) -> str | Non
     if not np.isfinite(hidden).all():
         return None
     picked = normalise(hidden)[pick(challenge, nonce, len(hidden))]
-    vector = normalise(rotate(picked, rotation_vectors(challenge, nonce)))
-    return encode(vector) if np.isfinite(vector).all() else None
+    return encode_finite(normalise(rotate(picked, rotation_vectors(challenge, nonce))))

@@ -30,22 +30,33 @@ def reflection_vectors(block_hash: str, layers: Sequence[int], hidden_size: int)
     return unit_rows
 
 
-def rotation_vectors(challenge: Challenge, nonce: int) -> Floats:
-    seeds = [seed(challenge.rotation_text(nonce, step)) for step in range(challenge.k_dim - 1)]
-    rows = normals(seeds, challenge.k_dim)
+def rotation_seeds(challenge: Challenge, nonce: int) -> list[int]:
+    return [seed(challenge.rotation_text(nonce, step)) for step in range(challenge.k_dim - 1)]
+
+
+def rotation_mirrors(seeds: Sequence[int], k_dim: int) -> Floats:
+    rows = normals(seeds, k_dim)
     unit_rows: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-30))
     return unit_rows
 
 
-def pick(challenge: Challenge, nonce: int, hidden_size: int) -> NDArray[np.intp]:
-    """The k coordinates with the smallest scores: k - 1 of them ascending, then the one with the k-th score.
+def rotation_vectors(challenge: Challenge, nonce: int) -> Floats:
+    return rotation_mirrors(rotation_seeds(challenge, nonce), challenge.k_dim)
+
+
+def picks(seeds: Sequence[int], k_dim: int, hidden_size: int) -> NDArray[np.intp]:
+    """For each seed, the k coordinates with the smallest scores: k - 1 ascending, then the one with the k-th score.
 
     That order is what CUDA's unsorted top-k happens to give, and it is consensus.
     """
-    last = challenge.k_dim - 1
-    scores = hash32(np.arange(hidden_size, dtype=np.int64), seed(challenge.pick_text(nonce)))
-    by_score = np.argpartition(scores, last)
-    return np.append(np.sort(by_score[:last]), by_score[last])
+    scores = hash32(np.arange(hidden_size, dtype=np.int64), np.array(seeds, dtype=np.int64).reshape(-1, 1))
+    chosen = np.argpartition(scores, k_dim - 1, axis=1)[:, :k_dim].copy()
+    chosen[:, :-1].sort(axis=1)
+    return chosen
+
+
+def pick(challenge: Challenge, nonce: int, hidden_size: int) -> NDArray[np.intp]:
+    return picks([seed(challenge.pick_text(nonce))], challenge.k_dim, hidden_size).ravel()
 
 
 def pseudo_token_ids(challenge: Challenge, nonce: int, vocab_size: int) -> list[int]:

@@ -1,51 +1,29 @@
-"""The two large computations, which run on the model's device: seeded inputs and reflections.
+"""The two large computations in plain PyTorch, on the model's device: seeded inputs and reflections.
 
 Both work a block at a time, so their scratch space does not grow with the batch. Neither waits for the device.
 """
 
 import math
+from collections.abc import Iterable, Sequence
 
 import torch
 
 from gonka_poc.protocol.draws import SMALLEST_UNIFORM
 from gonka_poc.protocol.hashing import hash32
-from gonka_poc.protocol.seeds import words
+from gonka_poc.protocol.inputs import InputRows, Window, input_runs
 
 PAIRS_PER_BLOCK = 1 << 21
 ELEMENTS_PER_BLOCK = 1 << 25
 
 
-def _uniform(seed: int, first_key: int, count: int, device: torch.device) -> torch.Tensor:
-    keys = torch.arange(first_key, first_key + count, dtype=torch.int64, device=device)
-    return hash32(keys, seed).to(torch.float32) / 2.0**32
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy from the host without waiting for the work that the device has queued."""
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
 
 
-def _fill_normal(out: torch.Tensor, start: int, seed: int, length: int) -> None:
-    """Set out[i] to element start + i of normal(seed, length), wherever that element exists."""
-    half = (length + 1) // 2
-    stop = min(start + len(out), length)
-    for pair in range(0, half, PAIRS_PER_BLOCK):
-        count = min(PAIRS_PER_BLOCK, half - pair)
-        waves = [
-            (wave, first, max(first, start), min(first + count, stop))
-            for wave, first in ((torch.cos, pair), (torch.sin, half + pair))
-            if max(first, start) < min(first + count, stop)
-        ]
-        if not waves:
-            continue
-        radius = torch.sqrt(-2.0 * torch.log(_uniform(seed, pair, count, out.device).clamp_(min=SMALLEST_UNIFORM)))
-        angle = 2.0 * math.pi * _uniform(seed, half + pair, count, out.device)
-        for wave, first, low, high in waves:
-            out[low - start : high - start] = (radius * wave(angle))[low - first : high - first]
-
-
-def fill_input(rows: torch.Tensor, first_position: int, text: str, seq_len: int, stronger_rng: bool) -> None:
-    """Write a nonce's input, from `first_position` on, into the contiguous matrix `rows`."""
-    hidden_size = rows.shape[1]
-    total = seq_len * hidden_size
-    piece = math.ceil(total / 8) if stronger_rng else total
-    for offset, seed in zip(range(0, total, piece), words(text), strict=False):
-        _fill_normal(rows.view(-1), first_position * hidden_size - offset, seed, min(piece, total - offset))
+def _uniform(seeds: torch.Tensor, first_key: int, count: int) -> torch.Tensor:
+    keys = torch.arange(first_key, first_key + count, dtype=torch.int64, device=seeds.device)
+    return hash32(keys, seeds[:, None]).to(torch.float32) / 2.0**32
 
 
 def reflect(x: torch.Tensor, mirror: torch.Tensor) -> torch.Tensor:
@@ -59,3 +37,48 @@ def reflect(x: torch.Tensor, mirror: torch.Tensor) -> torch.Tensor:
     for block, out in zip(torch.split(x, rows), torch.split(result, rows), strict=True):
         torch.sub(block, (2 * (block * mirror).sum(dim=-1, keepdim=True)) * mirror, out=out)
     return result
+
+
+class TorchPath:
+    """How a whole step is computed. This path runs on any device, and is the measure of the kernels."""
+
+    name = "torch"
+
+    def fill_normals(self, out: torch.Tensor, seeds: torch.Tensor) -> None:
+        """Row i of the contiguous matrix `out` becomes normal(seeds[i], its length). `seeds` is int64, beside `out`."""
+        self.fill_window(out, seeds, Window(0, out.shape[1], out.shape[1]))
+
+    def fill_inputs(self, out: torch.Tensor, step: Iterable[InputRows]) -> None:
+        """Write these rows of the contiguous matrix `out`, and no others."""
+        for run in input_runs(step, out.shape[1]):
+            seeds = send(torch.tensor(run.seeds, dtype=torch.int64, device="cpu"), out.device)
+            self.fill_window(out.view(-1)[run.offset : run.end].view(len(seeds), -1), seeds, run.window)
+
+    def fill_window(self, out: torch.Tensor, seeds: torch.Tensor, window: Window) -> None:
+        start, stop, half = window.start, window.start + window.size, (window.length + 1) // 2
+        block = max(1, PAIRS_PER_BLOCK // max(1, len(out)))
+        for pair in range(0, half, block):
+            count = min(block, half - pair)
+            waves = [
+                (wave, first, max(first, start), min(first + count, stop))
+                for wave, first in ((torch.cos, pair), (torch.sin, half + pair))
+                if max(first, start) < min(first + count, stop)
+            ]
+            if not waves:
+                continue
+            radius = torch.sqrt(-2.0 * torch.log(_uniform(seeds, pair, count).clamp_(min=SMALLEST_UNIFORM)))
+            angle = 2.0 * math.pi * _uniform(seeds, half + pair, count)
+            for wave, first, low, high in waves:
+                out[:, low - start : high - start] = (radius * wave(angle))[:, low - first : high - first]
+
+    def reflect(self, states: Sequence[torch.Tensor], mirror: torch.Tensor) -> list[torch.Tensor]:
+        """New tensors, each reflected by itself."""
+        return [reflect(state, mirror) for state in states]
+
+
+TORCH_PATH = TorchPath()
+
+
+def fill_input(rows: torch.Tensor, first_position: int, text: str, seq_len: int, stronger_rng: bool) -> None:
+    """Write one nonce's input, from `first_position` on, into the contiguous matrix `rows`."""
+    TORCH_PATH.fill_inputs(rows, [InputRows(text, seq_len, stronger_rng, 0, first_position, len(rows))])
