@@ -38,13 +38,13 @@ lint: $(SETUP) typecheck-overlay
 	.venv/bin/mypy ci/veneer scripts
 	.venv/bin/lint-imports
 
-test: test-veneer test-gonka
+test: test-veneer test-kernels test-gonka
 
 test-quick: $(SETUP) test-gonka-quick
 	.venv/bin/pytest tests/veneer -m "not slow and not root"
 
 test-full: test-veneer
-	for target in $(TARGETS); do $(MAKE) test-gonka-full VLLM=$$target || exit; done
+	for target in $(TARGETS); do $(MAKE) test-kernels test-gonka-full VLLM=$$target || exit; done
 
 test-veneer: $(SETUP)
 	.venv/bin/pytest tests/veneer -m "not root"

@@ -8,7 +8,7 @@ engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_0.35.0))
 ENGINE := .engines/$(VLLM)
 GONKA_TESTS = $(ENGINE)/bin/python -m pytest tests/gonka $(if $(JUNIT),--junitxml=$(JUNIT)) $(PYTEST_ARGS)
 
-.PHONY: engine engine-pins serve typecheck-overlay patch-list
+.PHONY: engine engine-pins serve typecheck-overlay patch-list test-kernels
 .PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live test-gonka-against-stock
 
 engine: $(ENGINE)/.installed
@@ -34,6 +34,9 @@ typecheck-overlay: .engines/$(NEWEST)/.installed
 
 patch-list: | $(SETUP)
 	.venv/bin/python tests/gonka/patch_list.py
+
+test-kernels: engine
+	$(ENGINE)/bin/python -m pytest tests/kernels $(PYTEST_ARGS)
 
 test-gonka-quick: engine
 	$(GONKA_TESTS) --engines none

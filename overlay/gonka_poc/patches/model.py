@@ -5,6 +5,7 @@ The model is changed for that pass only, so nothing of ours can be traced into a
 
 import functools
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from gonka_poc.patches.ticket import Ticket
 from gonka_poc.protocol.draws import reflection_vectors
 from gonka_poc.protocol.inputs import InputRows
 from gonka_poc.protocol.models import LAYER_SEARCH_ORDER, REFLECTED_LAYERS, takes_pseudo_token_ids
+from gonka_poc.protocol.paths import choose_path, read_choice
 from gonka_poc.protocol.tensors import TORCH_PATH, TorchPath
 
 logger = logging.getLogger(__name__)
@@ -90,7 +92,8 @@ class ProtocolModel:
         self._keeps_token_ids = takes_pseudo_token_ids(model_config.hf_config.model_type) or getattr(
             model, "requires_raw_input_tokens", False
         )
-        self.path = TORCH_PATH
+        self.path = choose_path(read_choice(os.environ), device, self._dtype, self._hidden_size)
+        logger.info("Seeded inputs and reflections are computed with %s", self.path.name)
         self._mirrors = functools.lru_cache(maxsize=4)(self._make_mirrors)
 
     def _make_mirrors(self, block_hash: str) -> dict[int, torch.Tensor]:
