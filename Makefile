@@ -44,7 +44,7 @@ test-quick: $(SETUP) test-gonka-quick
 	.venv/bin/pytest tests/veneer -m "not slow and not root"
 
 test-full: test-veneer
-	for target in $(TARGETS); do $(MAKE) test-kernels test-gonka-full VLLM=$$target || exit; done
+	for target in $(TARGETS); do $(MAKE) test-gonka-full VLLM=$$target || exit; done
 
 test-veneer: $(SETUP)
 	.venv/bin/pytest tests/veneer -m "not root"

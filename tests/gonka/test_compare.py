@@ -86,6 +86,8 @@ def test_files_saved_on_windows(compare, encoding):
         ({"artifacts": HONEST, "block_hash": "C"}, "block_hash is 'B' and 'C'"),
         ({"artifacts": HONEST, "encoding": {"k_dim": 12}}, "k_dim is 2 and 12"),
         ({"artifacts": HONEST, "encoding": {"dtype": "f32"}}, "little-endian f16"),
+        ([{"nonce": 0, "vector_b64": "", "k_points_steps": [3, 15]}], "only by validation"),
+        ({"artifacts": [*HONEST, {"nonce": 9, "k_points_steps": [0]}]}, "artifacts[6] is of the decode scheme"),
         (HONEST, "--dist-threshold"),
     ],
 )

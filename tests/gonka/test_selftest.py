@@ -104,7 +104,9 @@ def test_without_a_server_the_probe_fails_and_the_selftest_cannot_run(capsys):
     assert "Check --url" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("command", "unwanted"), [("probe", "numpy"), ("selftest", "torch"), ("selftest", "vllm")])
+@pytest.mark.parametrize(
+    ("command", "unwanted"), [("probe", "numpy"), ("bench", "numpy"), ("selftest", "torch"), ("selftest", "vllm")]
+)
 def test_the_commands_start_without_heavy_imports(command, unwanted):
     code = f"import sys, gonka_poc.cli.{command}; sys.exit({unwanted!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -47,7 +47,7 @@ test-gonka: engine
 test-gonka-stress: engine
 	$(GONKA_TESTS) --engines stress
 
-test-gonka-full: engine
+test-gonka-full: engine test-kernels
 	$(GONKA_TESTS) --engines all
 
 test-gonka-live: engine

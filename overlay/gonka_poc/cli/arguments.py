@@ -7,7 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gonka_poc.cli.network import FRAUD_THRESHOLD, P_MISMATCH, SAMPLE_SIZE, SEQ_LEN
+from gonka_poc.cli.network import (
+    BATCH_SIZES,
+    DECODE_SEQ_LEN,
+    DECODE_STEPS,
+    FRAUD_THRESHOLD,
+    P_MISMATCH,
+    SAMPLE_SIZE,
+    SEQ_LEN,
+)
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 EXIT_STATUS = "Exit status: 0 passed, 1 a check failed, 2 a wrong call or a failure to run."
@@ -58,10 +66,44 @@ def _add_fraud_test(command: argparse.ArgumentParser) -> None:
         add(flag, type=_number(float, 0, 1), default=default, metavar="P", help=f"{meaning} (default: %(default)s)")
 
 
-def _add_selftest(command: argparse.ArgumentParser) -> None:
+def _add_server_for_work(command: argparse.ArgumentParser) -> None:
     _add_server(command, timeout=900)
+    key = os.environ.get("VLLM_API_KEY")
+    command.add_argument("--api-key", default=key, metavar="KEY", help="default: $VLLM_API_KEY")
+
+
+def _batch_sizes(text: str) -> list[int]:
+    sizes = text.replace(",", " ").split()
+    if not sizes or not all(size.isdecimal() for size in sizes):
+        raise argparse.ArgumentTypeError(f"must be whole numbers from 0, like 8,16,32, not {text!r}")
+    return list(map(int, sizes))
+
+
+def _add_bench(command: argparse.ArgumentParser) -> None:
+    _add_server_for_work(command)
     add = command.add_argument
-    add("--api-key", default=os.environ.get("VLLM_API_KEY"), metavar="KEY", help="default: $VLLM_API_KEY")
+    add("--model", metavar="NAME", help="default: the first that the server lists")
+    add("--scheme", type=str.lower, choices=list(BATCH_SIZES), default="prefill", help="default: %(default)s")
+    defaults = "; ".join(f"{','.join(map(str, sizes))} for {scheme}" for scheme, sizes in BATCH_SIZES.items())
+    for flag, kind, metavar, meaning in (
+        ("--batch-sizes", _batch_sizes, "N,N", f"those to try; 0 is the server's default (default: {defaults})"),
+        ("--seq-len", _number(int, 1), "N", f"a nonce's length (default: {SEQ_LEN}; {DECODE_SEQ_LEN} for decode)"),
+        ("--max-tokens", _number(int, 1), "N", f"a decode nonce's steps (default: {DECODE_STEPS})"),
+    ):
+        add(flag, type=kind, metavar=metavar, help=meaning)
+    add(
+        "--seconds",
+        type=_number(float, 0.1, 86400),
+        default=20,
+        metavar="S",
+        help="the least time to measure each batch size (default: %(default)s)",
+    )
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _add_selftest(command: argparse.ArgumentParser) -> None:
+    _add_server_for_work(command)
+    add = command.add_argument
     add("--model", metavar="NAME", help="default: the reference's model, or the first that the server lists")
     add("--reference", type=Path, metavar="FILE", help="published artifacts of this model, to validate on the server")
     for flag, low, default, meaning in (
@@ -102,6 +144,7 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, epilog=EXIT_STATUS)
 
     _add_selftest(command("selftest", "Check that a server mines, validates and replays correctly."))
+    _add_bench(command("bench", "Measure an idle server's nonces per minute, and recommend a batch size."))
     _add_compare(command("compare", "Apply the fraud test to two artifact files."))
     _add_server(command("probe", "Check that a server is healthy and has the overlay, for readiness."), timeout=5)
     return top

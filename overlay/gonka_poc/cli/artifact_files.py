@@ -68,6 +68,11 @@ def _vectors(artifacts: Any) -> dict[int, str]:
         raise ValueError('no artifacts; expected {"artifacts": [{"nonce": 0, "vector_b64": "..."}]}')
     vectors: dict[int, str] = {}
     for index, artifact in enumerate(artifacts):
+        if isinstance(artifact, dict) and artifact.get("k_points_steps"):
+            raise ValueError(
+                f"artifacts[{index}] is of the decode scheme, whose points differ even between honest hosts. "
+                "Such artifacts can be compared only by validation: post them to a server's /api/v1/pow/generate"
+            )
         if not isinstance(artifact, dict) or None in (artifact.get("nonce"), artifact.get("vector_b64")):
             raise ValueError(f"artifacts[{index}] must have a nonce and a vector_b64, but is {reprlib.repr(artifact)}")
         nonce = _field(artifact, "nonce", int, f"artifacts[{index}].")

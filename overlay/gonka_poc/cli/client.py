@@ -26,6 +26,14 @@ class Answer:
     def __str__(self) -> str:
         return f"{self.path} answered {self.status} {' '.join(self.text.split())[:QUOTED_CHARACTERS]}".rstrip()
 
+    @property
+    def detail(self) -> str:
+        """The whole reason that a PoC route gives for a refusal."""
+        try:
+            return str(json.loads(self.text)["detail"])
+        except (ValueError, LookupError, TypeError):
+            return str(self)
+
     def json(self, status: int = 200) -> Any:
         if self.status != status:
             raise CheckFailed(str(self))

@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 SEQ_LEN = 1024
 K_DIM = 12
+DECODE_SEQ_LEN = 256
+DECODE_STEPS = 256
 P_MISMATCH = 0.1
 FRAUD_THRESHOLD = 0.01
 SAMPLE_SIZE = 200
+# Sizes worth trying. For decode MLNode sends 0, which stands for the engine's --max-num-seqs.
+BATCH_SIZES = {"prefill": (8, 16, 32, 64), "decode": (0, 32, 64, 128)}
 
 
 class Thresholds(NamedTuple):

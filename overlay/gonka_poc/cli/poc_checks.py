@@ -4,8 +4,7 @@ import functools
 import math
 import random
 import secrets
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -17,10 +16,10 @@ from gonka_poc.cli.compare import compare, is_artifact
 from gonka_poc.cli.network import K_DIM
 from gonka_poc.cli.outcome import expect
 from gonka_poc.cli.replay_checks import CHAT, chat_body
+from gonka_poc.cli.rounds import mining, wait_for, work
 from gonka_poc.protocol.artifacts import decode
 from gonka_poc.protocol.fraud import StatTest
 
-POLL_SEC = 0.1
 UNIT_LENGTH_TOLERANCE = 0.01
 
 
@@ -44,15 +43,7 @@ class PocChecks:
 
     def _work(self, seq_len: int | None = None, k_dim: int = K_DIM, **fields: Any) -> dict[str, Any]:
         params = {"model": self.model, "seq_len": seq_len or self.seq_len, "k_dim": k_dim}
-        seeds = {"block_hash": self.block_hash, "public_key": "selftest", "block_height": 1}
-        return seeds | {"node_id": 0, "node_count": 1, "params": params} | fields
-
-    def _wait_for(self, what: str, condition: Callable[[], Any]) -> Any:
-        deadline = time.monotonic() + self.client.timeout
-        while not (value := condition()):
-            expect(time.monotonic() < deadline, f"waited {self.client.timeout:g} s for {what}; see --timeout")
-            time.sleep(POLL_SEC)
-        return value
+        return work(self.block_hash, "selftest", params) | fields
 
     def _job(self, nonces: Iterable[int], **fields: Any) -> Any:
         """Queued and then polled, as the API node's jobs are."""
@@ -62,7 +53,7 @@ class PocChecks:
             report = self.client.call(f"{POC}/generate/{queued['request_id']}").json()
             return report["status"] in ("completed", "failed") and report
 
-        report = self._wait_for("a job", ended)
+        report = wait_for("a job", ended, self.client.timeout)
         expect(report["status"] == "completed", f"the job failed: {report.get('error')}")
         return report
 
@@ -98,28 +89,17 @@ class PocChecks:
         expect(verdict["fraud_detected"], f"it finds no fraud in {seen}")
         return seen
 
-    def _own_round(self) -> Any:
-        status = self.client.call(f"{POC}/status").json()
-        return status["stats"] if (status["config"] or {}).get("block_hash") == self.block_hash else None
-
-    def _mined(self) -> int:
-        stats = self._own_round()
-        expect(stats, "the round ended by itself; see the server's log")
-        return int(stats["total_processed"])
-
     def mines(self, callback_host: str | None) -> str:
         chat = chat_body(self.model, max_tokens=1, min_tokens=0)
         received: list[dict[str, Any]] = []
-        with receiving(callback_host, received) if callback_host else nullcontext() as url:
-            try:
-                self.client.call(f"{POC}/init/generate", self._work(url=url, batch_size=self.count)).json()
-                self._wait_for("the round's nonces", lambda: self._mined() >= self.count)
-                if url:
-                    self._wait_for("callbacks", lambda: self._mined() and len(received) >= self.count)
-                gated = self.client.call(CHAT, chat).status
-            finally:
-                if self._own_round():
-                    self.client.call(f"{POC}/stop", {}).json()
+        with (
+            receiving(callback_host, received) if callback_host else nullcontext() as url,
+            mining(self.client, self._work(url=url, batch_size=self.count)) as mined,
+        ):
+            wait_for("the round's nonces", lambda: mined() >= self.count, self.client.timeout)
+            if url:
+                wait_for("callbacks", lambda: mined() and len(received) >= self.count, self.client.timeout)
+            gated = self.client.call(CHAT, chat).status
         expect(gated == 503, f"during the round a chat got status {gated}, not 503")
         self.client.call(CHAT, chat).json()
         if not url:

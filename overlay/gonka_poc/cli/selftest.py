@@ -2,24 +2,22 @@
 
 import argparse
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from gonka_poc.cli.artifact_files import ArtifactFile, read_artifact_file
-from gonka_poc.cli.client import POC, Client
+from gonka_poc.cli.client import Client
 from gonka_poc.cli.network import thresholds_for
 from gonka_poc.cli.outcome import FAILED, PASSED, CannotRun, CheckFailed
 from gonka_poc.cli.poc_checks import PocChecks
 from gonka_poc.cli.probe import check_overlay
 from gonka_poc.cli.replay_checks import ReplayChecks
+from gonka_poc.cli.servers import ensure_idle, model_names
 from gonka_poc.protocol.fraud import StatTest
 
 # For comparing a server with itself, where the network has no threshold for the model.
 OWN_DIST_THRESHOLD = 0.4
-REQUEST_GAUGES = re.compile(r"^vllm:num_requests_(?:running|waiting)\{.*\} (\S+)$", re.MULTILINE)
 PASS, FAIL, SKIPPED = "pass", "FAIL", "skipped"
 
 
@@ -49,36 +47,6 @@ def _read_reference(options: argparse.Namespace) -> ArtifactFile | None:
     return reference
 
 
-def _model_names(client: Client, given: str | None, reference: ArtifactFile | None) -> list[Any]:
-    """The name to ask for, and the checkpoint behind it."""
-    try:
-        answer = client.call("/v1/models")
-        if answer.status in (401, 403):
-            raise CannotRun("the server wants an API key, or another one; give it with --api-key or VLLM_API_KEY")
-        served = [[model["id"], model.get("root")] for model in answer.json()["data"]]
-    except (CheckFailed, LookupError, TypeError) as error:
-        raise CannotRun(f"found no vLLM server: {error}. Check --url, and that the model has loaded") from error
-    wanted = given or (reference.model if reference else None)
-    for names in served:
-        if wanted is None or wanted in names:
-            return names
-    cure = "" if given else "; if that is the reference's model under another name, name it with --model"
-    raise CannotRun(f"the server does not serve {wanted}, but {', '.join(names[0] for names in served)}{cure}")
-
-
-def _ensure_idle(client: Client, will_mine: bool) -> None:
-    try:
-        if client.call(f"{POC}/status").json().get("status") != "IDLE":
-            raise CannotRun("the server is mining; run the selftest after the round")
-        requests = sum(map(float, REQUEST_GAUGES.findall(client.call("/metrics").text))) if will_mine else 0
-    except CheckFailed as error:
-        raise CannotRun(f"cannot tell whether the server is idle: {error}") from error
-    if requests:
-        raise CannotRun(
-            f"the server has {requests:g} open requests, which a round would abort; wait, or add --no-round"
-        )
-
-
 def _stat_test(options: argparse.Namespace, reference: ArtifactFile | None, network: float | None) -> StatTest:
     fallback = reference.dist_threshold if reference else None, network, None if reference else OWN_DIST_THRESHOLD
     for threshold in (options.dist_threshold, *fallback):
@@ -90,7 +58,8 @@ def _stat_test(options: argparse.Namespace, reference: ArtifactFile | None, netw
 def _rows(options: argparse.Namespace) -> Iterator[Row]:
     client = Client(options.url, options.timeout, options.api_key)
     reference = _read_reference(options)
-    names = _model_names(client, options.model, reference)
+    cure = "" if options.model else "; if that is the reference's model under another name, name it with --model"
+    names = model_names(client, options.model or (reference.model if reference else None), cure)
     thresholds = thresholds_for(names)
     poc = PocChecks(
         client, names[0], options.seq_len, options.nonces, _stat_test(options, reference, thresholds.distance)
@@ -100,7 +69,7 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
     overlay = _row("overlay", lambda: f"{check_overlay(client)}, serving {names[0]}")
     yield overlay
     if overlay.result == PASS:
-        _ensure_idle(client, will_mine=not options.no_round)
+        ensure_idle(client, will_mine=not options.no_round, cure="wait, or add --no-round")
     # The round comes first, while the server is known to be idle.
     if options.no_round:
         yield Row("mines", SKIPPED, "--no-round")
