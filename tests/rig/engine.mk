@@ -1,14 +1,14 @@
 # The real vLLM engine on the CPU, and the tests of the overlay. See docs/rig.md.
 
-# The Python of each release's official image. A release that is not listed gets the last one.
+# The Python of each release's official image. `veneer bump` keeps the list; other releases get the newest's.
 ENGINE_PYTHON_0.30.0 := 3.12
 ENGINE_PYTHON_0.35.0 := 3.14
-engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_0.35.0))
+engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_$(NEWEST)))
 
 ENGINE := .engines/$(VLLM)
 GONKA_TESTS = $(ENGINE)/bin/python -m pytest tests/gonka $(if $(JUNIT),--junitxml=$(JUNIT)) $(PYTEST_ARGS)
 
-.PHONY: engine engine-pins serve typecheck-overlay patch-list test-kernels
+.PHONY: engine engine-pins bump-pins serve typecheck-overlay patch-list test-kernels
 .PHONY: test-gonka test-gonka-quick test-gonka-stress test-gonka-full test-gonka-live test-gonka-against-stock
 
 engine: $(ENGINE)/.installed
@@ -25,6 +25,11 @@ engine-pins: | $(SETUP)
 		--excludes requirements/vllm-excludes.in --python-version $(call engine_python,$(VLLM)) \
 		--python-platform x86_64-manylinux_2_35 --generate-hashes --no-header --no-annotate \
 		-o requirements/vllm-$(VLLM).txt
+
+# What `veneer bump` runs. The second make reads this file as the script left it.
+bump-pins: | $(SETUP)
+	.venv/bin/python scripts/engine_list.py
+	$(MAKE) engine-pins patch-list VLLM="$$VENEER_VLLM"
 
 serve: engine
 	. tests/rig/env.sh && exec $(ENGINE)/bin/vllm serve --host 127.0.0.1 --enforce-eager $(ARGS)

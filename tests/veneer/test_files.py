@@ -106,13 +106,14 @@ def test_the_committed_lock_is_vetted_and_pins_the_configured_bases():
 
 
 def test_targets_declared_releases_and_pins_are_in_step():
-    targets = sorted({target["vllm"] for target in tomllib.loads((ROOT / "veneer.toml").read_text())["target"]})
+    tables = tomllib.loads((ROOT / "veneer.toml").read_text())["target"]
+    targets = sorted({table["vllm"] for table in tables})
     declared = tomllib.loads((ROOT / "overlay/gonka_poc/patches/vllm-patches.toml").read_text())["releases"]
-    assert sorted(declared) == targets
+    assert set(declared) == {table["vllm"] for table in tables if not table.get("trial")}
     assert sorted(path.stem.removeprefix("vllm-") for path in ROOT.glob("requirements/vllm-*.txt")) == targets
     (required,) = tomllib.loads((ROOT / "overlay/pyproject.toml").read_text())["project"]["dependencies"]
+    assert all(release in Requirement(required).specifier for release in declared)
     for target in targets:
-        assert target in Requirement(required).specifier
         assert f"\nvllm=={target} " in (ROOT / f"requirements/vllm-{target}.txt").read_text()
         planned = call("make", "--dry-run", "--always-make", "engine", f"VLLM={target}", cwd=ROOT).stdout
         assert f"install python-{toolchain(target)[0]}" in planned

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from veneer.cli import consuming, drift, publishing, render
+from veneer.cli import consuming, drift, following, publishing, render
 from veneer.errors import VeneerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -30,7 +30,8 @@ for command in (
 for reader in (consuming.verify, consuming.sbom, consuming.mirror):
     app.command(rich_help_panel="To run a release")(reader)
 app.add_typer(render.app, name="render", rich_help_panel="To run a release")
-app.command(rich_help_panel="To follow vLLM")(drift.drift)
+for follower in (following.outdated, drift.drift, following.diff, following.bump):
+    app.command(rich_help_panel="To follow vLLM")(follower)
 
 
 class Progress(logging.Formatter):

@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from email.parser import HeaderParser
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from veneer.errors import CheckFailed
 from veneer.image.documents import Document
+from veneer.image.inventory import Inventory, read_distributions, read_system_packages
 from veneer.image.layer_reader import BaseFiles
 from veneer.image.manifest import Image
 
@@ -61,6 +60,12 @@ def read_facts(image: Image, files: BaseFiles, name: str) -> BaseFacts:
     if not interpreters:
         raise CheckFailed(f"The base {name} has no vLLM, and no Python 3 on its PATH.", _OFFICIAL)
     raise CheckFailed(f"The base {name} has no vLLM that its {interpreters[0][0]} can import.", _OFFICIAL)
+
+
+def read_inventory(image: Image, files: BaseFiles, facts: BaseFacts) -> Inventory:
+    folders = _import_folders(image, files, facts.python, facts.python_version)
+    distributions = (found for folder in folders for found in read_distributions(files, folder))
+    return Inventory(system=read_system_packages(files), distributions=tuple(distributions))
 
 
 def vllm_source_files(files: BaseFiles, facts: BaseFacts) -> Iterator[tuple[str, bytes]]:
@@ -115,12 +120,8 @@ def _import_folders(image: Image, files: BaseFiles, python: str, version: str) -
 
 def _distributions(files: BaseFiles, folder: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for name in files.tree.names(folder):
-        if name.endswith((".dist-info", ".egg-info")):
-            text = "".join(files.text(f"{folder}/{name}{file}") for file in ("/METADATA", "/PKG-INFO", ""))
-            metadata = HeaderParser().parsestr(text)
-            if metadata["Name"] and metadata["Version"]:
-                found.setdefault(canonicalize_name(metadata["Name"]), []).append(metadata["Version"].strip())
+    for distribution in read_distributions(files, folder):
+        found.setdefault(distribution.name, []).append(distribution.version)
     return found
 
 

@@ -20,18 +20,20 @@ MOST_ENTRIES = 1_000_000
 MOST_KEPT_BYTES = 1 << 30
 
 _LONGEST_PATH = 4096
+_LARGEST_LIST = 64 << 20
 _MOST_NAME_BYTES = 128 << 20
 _KEPT = re.compile(
-    r"(/vllm/.*\.pyi?|\.dist-info/(METADATA|entry_points\.txt)|\.egg-info(/PKG-INFO)?|\.pth"
-    r"|/bin/vllm|/pyvenv\.cfg|/os-release|/etc/passwd)$"
+    r"(/vllm/.*\.pyi?|\.dist-info/(METADATA|RECORD|entry_points\.txt)|\.egg-info(/PKG-INFO)?|\.pth"
+    r"|/bin/vllm|/pyvenv\.cfg|/os-release|/etc/passwd|/var/lib/dpkg/status)$"
 )
 
 
 class BaseFiles:
     """A base's file tree, with the text of the few files that say what the base is."""
 
-    def __init__(self) -> None:
+    def __init__(self, also_kept: str = "") -> None:
         self.tree = FileTree.empty()
+        self._also_kept = also_kept
         self._kept_bytes = 0
         self._contents = sqlite3.connect("")
         self._contents.execute("CREATE TABLE contents (digest PRIMARY KEY, content)")
@@ -87,11 +89,15 @@ class BaseFiles:
                 yield Change(path, Node("file", *owner, digest=self._digest(archive, member, path)))
 
     def _digest(self, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> str:
-        if not member.isfile() or member.size > LARGEST_HASHED_FILE or path.endswith(".pyc"):
+        largest = _LARGEST_LIST if path.endswith(".dist-info/RECORD") else LARGEST_HASHED_FILE
+        if not member.isfile() or member.size > largest or path.endswith(".pyc"):
             return ""
-        content = cast(IO[bytes], archive.extractfile(member)).read()
+        file = cast(IO[bytes], archive.extractfile(member))
+        content = b"".join(
+            file.read(min(LARGEST_HASHED_FILE, left)) for left in range(member.size, 0, -LARGEST_HASHED_FILE)
+        )
         digest = sha256(content)
-        if _KEPT.search(path):
+        if _KEPT.search(path) or path == self._also_kept:
             self._kept_bytes += len(content)
             if self._kept_bytes > MOST_KEPT_BYTES:
                 raise ValueError("its Python sources and metadata are past the limit of 1 GiB")

@@ -12,9 +12,9 @@ from typing import IO
 from filelock import FileLock
 
 from veneer.errors import CheckFailed, VeneerError
-from veneer.image.facts import read_facts, vllm_source_files
+from veneer.image.facts import read_facts, read_inventory, vllm_source_files
 from veneer.image.layer_reader import BaseFiles
-from veneer.image.manifest import DEFAULT_PLATFORM, Descriptor, Image, Manifest, hex_of, platform_of
+from veneer.image.manifest import DEFAULT_PLATFORM, Descriptor, Image, Manifest, hex_of, platform_of, sha256
 from veneer.image.provenance import PinnedBase
 from veneer.image.reference import Reference
 from veneer.release.records import BaseRecord, RecordStore, write_record
@@ -72,12 +72,16 @@ def resolve(reference: Reference, platforms: Sequence[str]) -> list[Base]:
     return [Base(pinned, top, images[platform]) for platform in sorted(set(platforms))]
 
 
-def learn(base: Base, store: RecordStore | None = None, *, scan: bool = True) -> BaseRecord:
+def learn(base: Base, store: RecordStore | None = None, *, scan: bool = True, inventory: bool = False) -> BaseRecord:
     """The base's record, from the cache, the registry or its layers. Without `scan`: no SBOM, and no disk used."""
+
+    def enough(record: BaseRecord | None) -> BaseRecord | None:
+        return record if record and (record.inventory_archive or not inventory) else None
+
     with _exclusive(base):
-        record = BaseRecord.open(base.digest, scanned=True) or (store and store.fetch(base.digest))
+        record = enough(BaseRecord.open(base.digest, scanned=True) or (store.fetch(base.digest) if store else None))
         if not record and not scan:
-            record = BaseRecord.open(base.digest, scanned=False)
+            record = enough(BaseRecord.open(base.digest, scanned=False))
         if not record:
             _read_layers(base, scan)
             record = BaseRecord.open(base.digest, scanned=scan)
@@ -102,6 +106,18 @@ def discard_layers(base: Base) -> None:
 def image_sources(reference: str) -> Path:
     """A folder laid out like site-packages, with the vLLM of an image."""
     return learn(resolve(Reference.parse(reference), [DEFAULT_PLATFORM])[0], scan=False).sources()
+
+
+def read_file(base: Base, path: str) -> bytes:
+    """A file that the record does not hold. Every layer is streamed for it."""
+    log.info("Reading %s from the layers of %s", path, base)
+    files = BaseFiles(also_kept=path)
+    for layer in base.image.manifest.layers:
+        base.repository.read_blob(layer, partial(files.add_layer, layer))
+    content, node = files.read(path), files.tree.find(path)
+    if node is None or sha256(content) != node.digest:
+        raise VeneerError(f"{path} of {base} cannot be read, as its content is stored under another name.")
+    return content
 
 
 def _exclusive(base: Base) -> FileLock:
@@ -134,7 +150,7 @@ def _read_layers(base: Base, scan: bool) -> None:
     if scan:
         log.info("Scanning the base with syft")
     sbom = syft.scan(base.image, staged) if scan else None
-    write_record(facts, files.tree, vllm_source_files(files, facts), sbom)
+    write_record(facts, files.tree, read_inventory(base.image, files, facts), vllm_source_files(files, facts), sbom)
 
 
 def _check_disk(base: Base) -> None:

@@ -77,27 +77,6 @@ def build(project: Project, target: Target, bases: Sequence[tuple[Base, BaseReco
     return Built(top, images, Provenance(parameters, project.source, manifests, _run_details()))
 
 
-def check_drift(project: Project, built: Built) -> None:
-    """Stop if the base's own vLLM breaks an overlay that was written for another release."""
-    if project.written_for is None:
-        return
-    from veneer import drift  # jedi takes a while to import
-    from veneer.tools.wheels import vllm_sources
-
-    vllm = built.provenance.parameters.vllm
-    log.info("Checking drift from vLLM %s to the base's %s", project.written_for, vllm)
-    for sources in dict.fromkeys(image.record.sources() for image in built.images):
-        report = drift.check(project.folder, vllm_sources(project.written_for), sources)
-        for finding in report.reviews:
-            log.warning("%s:%s: %s", finding.file, finding.line, finding.message)
-        if report.breaks:
-            raise CheckFailed(
-                f"The base's vLLM {vllm} breaks the overlay:"
-                + "".join(f"\n  - {finding.file}:{finding.line}: {finding.message}" for finding in report.breaks),
-                f"See `veneer drift {project.folder} --from {project.written_for} --to {vllm}`.",
-            )
-
-
 def _build_image(project: Project, base: Base, record: BaseRecord, tag: str, trial: bool, builder: str) -> BuiltImage:
     overlay, facts = project.overlay, record.facts
     env = image_variables(overlay, facts, record.tree)

@@ -1,7 +1,7 @@
 """veneer.toml: what to build."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Self
 
 from packaging.version import InvalidVersion, Version
@@ -73,13 +73,38 @@ class TrustTable(Document):
         return self
 
 
+class BumpTable(Document):
+    """What `veneer bump` runs to bring the project's own pins along, and the files to put back if it fails."""
+
+    command: tuple[str, ...] = Field(min_length=1)
+    writes: tuple[str, ...] = Field(min_length=1)
+
+    @field_validator("command", "writes", mode="before")
+    @classmethod
+    def _words(cls, value: object) -> object:
+        if not isinstance(value, list | tuple) or any(not word or "\0" in str(word) for word in value):
+            raise ValueError('write a list of strings, like ["make", "pins"].')
+        return value
+
+    @field_validator("writes")
+    @classmethod
+    def _inside(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            parts = PurePosixPath(pattern).parts
+            is_malformed = "\\" in pattern or any("**" in part and part != "**" for part in parts)
+            if is_malformed or not parts or parts[0] == "/" or parts[-1] == "**" or pattern.endswith("/"):
+                raise ValueError(f'{pattern!r} is no relative pattern of files, like "pins/*.txt".')
+        return patterns
+
+
 class Config(Document):
     format: int = FORMAT
     repo: Annotated[str, _checked(Reference.parse_repository)] | None = None
     overlay: OverlayTable = OverlayTable()
     targets: tuple[Target, ...] = Field(default=(), alias="target", max_length=100)
     trust: TrustTable | None = None
-    _folder: Path = PrivateAttr(default_factory=Path)
+    bump: BumpTable | None = None
+    _file: Path = PrivateAttr(default=Path(CONFIG_NAME))
 
     @field_validator("targets")
     @classmethod
@@ -90,9 +115,13 @@ class Config(Document):
         return targets
 
     @property
+    def file(self) -> Path:
+        return self._file
+
+    @property
     def folder(self) -> Path:
         """Where the paths in the file start."""
-        return self._folder
+        return self._file.parent
 
     def find_target(self, name: str) -> Target | None:
         return next((target for target in self.targets if target.name == name.strip().removeprefix("v")), None)
@@ -116,5 +145,5 @@ def load_config(path: Path | None = None) -> Config:
     data = parse_toml(read_document(path), str(path))
     check_format(data.get("format", FORMAT), FORMAT, str(path))
     config = validate(Config, data, str(path))
-    config._folder = path.parent
+    config._file = path
     return config

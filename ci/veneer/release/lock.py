@@ -101,6 +101,10 @@ def locked_release(image: Reference, provenance: Provenance, trust: Trust) -> Lo
     )
 
 
+def schema_path(lock: Path) -> Path:
+    return lock.with_name(f"{lock.stem}.schema.cue")
+
+
 def read_lock(path: Path) -> Lock:
     text = decode(read_document(path), str(path))
     try:
@@ -141,5 +145,5 @@ def _write(path: Path, lock: Lock) -> None:
     data = lock.model_dump(mode="json", exclude_none=True)
     text = _HEADER + cue.from_json(data | {"targets": dict(sorted(data["targets"].items()))})
     cue.export(text, SCHEMA.read_text())
-    write_atomically(path.with_name(f"{path.stem}.schema.cue"), SCHEMA.read_bytes())
+    write_atomically(schema_path(path), SCHEMA.read_bytes())
     write_atomically(path, text.encode())

@@ -11,8 +11,9 @@ from veneer.image.provenance import PinnedBase
 from veneer.image.reference import Reference
 from veneer.release import publish
 from veneer.release.bases import Base, copy_layers, discard_layers, learn, resolve
-from veneer.release.build import Built, build, check_drift
+from veneer.release.build import Built, build
 from veneer.release.config import Config, Target, release_name
+from veneer.release.drift_gate import check_drift
 from veneer.release.handover import Handover
 from veneer.release.lock import Lock, read_lock, read_lock_to_update, updating
 from veneer.release.project import Project

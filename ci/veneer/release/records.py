@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 from veneer.errors import VeneerError
 from veneer.image.facts import BaseFacts
 from veneer.image.filetree import FileTree
+from veneer.image.inventory import Inventory
 from veneer.image.manifest import Descriptor, canonical, hex_of, sha256
 from veneer.image.reference import Reference
 from veneer.image.spdx import Spdx
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 
+_INVENTORY = "inventory.zip"
 _KIND = "urn:veneer:base-record"
 _RECORD_TYPE = "application/vnd.veneer.base-record.v1+zip"
 _BUNDLE_TYPE = "application/vnd.dev.sigstore.bundle.v0.3+json"
@@ -38,6 +41,7 @@ class BaseRecord:
     tree: FileTree
     sbom_content: bytes
     sources_archive: bytes
+    inventory_archive: bytes  # empty in a record of an earlier veneer
 
     @classmethod
     def open(cls, digest: str, *, scanned: bool) -> Self | None:
@@ -47,13 +51,18 @@ class BaseRecord:
             with zipfile.ZipFile(path) as archive:
                 facts = BaseFacts.model_validate_json(archive.read("facts.json"))
                 tree = FileTree.load(archive.read("files.sqlite"))
-                record = cls(path, facts, tree, archive.read("sbom.spdx.json"), archive.read("sources.zip"))
+                inventory = archive.read(_INVENTORY) if _INVENTORY in archive.namelist() else b""
+                record = cls(path, facts, tree, archive.read("sbom.spdx.json"), archive.read("sources.zip"), inventory)
         except FileNotFoundError:
             return None
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, OSError, ValidationError):
             log.warning("The cached record %s is damaged, and is ignored", path)
             return None
         return record if facts.digest == digest and bool(record.sbom_content) == scanned else None
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory.model_validate_json(zipfile.ZipFile(io.BytesIO(self.inventory_archive)).read("inventory.json"))
 
     def sources(self) -> Path:
         """A folder laid out like site-packages, with the base's own vLLM."""
@@ -69,12 +78,15 @@ def record_path(digest: str, *, scanned: bool) -> Path:
     return records_dir() / f"{hex_of(digest)}-{FORMAT}-{f'syft{syft.version()}' if scanned else 'unscanned'}.zip"
 
 
-def write_record(facts: BaseFacts, tree: FileTree, sources: Iterable[tuple[str, bytes]], sbom: Spdx | None) -> None:
+def write_record(
+    facts: BaseFacts, tree: FileTree, inventory: Inventory, sources: Iterable[tuple[str, bytes]], sbom: Spdx | None
+) -> None:
     members = {
         "facts.json": facts.model_dump_json().encode(),
         "files.sqlite": tree.dump(),
         "sbom.spdx.json": canonical(sbom) if sbom else b"",
         "sources.zip": _zipped(sources),
+        _INVENTORY: _zipped([("inventory.json", inventory.model_dump_json().encode())]),
     }
     write_atomically(record_path(facts.digest, scanned=bool(sbom)), _zipped(members.items()))
 

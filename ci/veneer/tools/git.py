@@ -1,10 +1,12 @@
-"""git: which commit a folder is at, and which of its files count."""
+"""git: which commit a folder is at, which of its files count, and merging three versions of a file."""
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from veneer.image.provenance import Source
+from veneer.tools.cache import scratch
 from veneer.tools.process import ProgramFailed, run
 
 
@@ -31,6 +33,21 @@ def public_url(remote: str) -> str | None:
     url = re.fullmatch(r"(https?|ssh|git)://(?:[^/]*@)?([^?#]+).*", remote)
     short = re.fullmatch(r"[\w.-]+@([\w.-]+):(.+)", remote)
     return f"{url[1]}://{url[2]}" if url else f"ssh://{short[1]}/{short[2]}" if short else None
+
+
+def merge(sides: Sequence[tuple[str, bytes]], *, favour_ours: bool = False) -> bytes:
+    """Merge the labelled contents: ours, their common ancestor, and theirs. Conflicts get markers."""
+    with scratch() as folder:
+        files = [folder / str(number) for number in range(len(sides))]
+        for file, (_, content) in zip(files, sides, strict=True):
+            file.write_bytes(content)
+        labels = [word for label, _ in sides for word in ("-L", label)]
+        try:
+            run(["git", "merge-file", "--ours" if favour_ours else "--diff3", *labels, *files], cwd=folder)
+        except ProgramFailed as failure:
+            if not 0 < failure.status < 128:  # else it is the number of conflicts
+                raise
+        return files[0].read_bytes()
 
 
 def _git(folder: Path, *arguments: str) -> str:

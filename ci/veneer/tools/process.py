@@ -2,10 +2,13 @@
 
 import logging
 import os
+import signal
 import subprocess
+import sys
 import time
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from veneer.errors import VeneerError
@@ -20,7 +23,7 @@ _HEARTBEAT_SECONDS = 20
 class ProgramFailed(VeneerError):
     def __init__(self, program: str, status: int, output: str) -> None:
         super().__init__(f"{program} failed with status {status}:\n" + "\n".join(output.splitlines()[-30:]))
-        self.output = output
+        self.status, self.output = status, output
 
 
 def pinned(name: str) -> str:
@@ -59,3 +62,21 @@ def run(
     if process.returncode:
         raise ProgramFailed(name, process.returncode, (errors or output).decode(errors="replace").strip())
     return output
+
+
+def run_aloud(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+    """Run a project's own command, with its output as our progress. Nothing that it started outlives the call."""
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=os.environ | dict(env), cwd=cwd, process_group=0
+        )
+    except OSError as error:
+        raise VeneerError(f"The program {command[0]} cannot be started: {error.strerror}.") from error
+    with process:
+        try:
+            process.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise VeneerError(f"{command[0]} failed with status {process.returncode}; its output is above.")

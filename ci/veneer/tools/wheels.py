@@ -8,7 +8,7 @@ from pathlib import Path
 
 import requests
 from packaging.version import InvalidVersion, Version
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, NoSuchProjectError, PyPISimple
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
 from remotezip import RangeNotSupported, RemoteFetcher, RemoteIOError, RemoteZip
 
 from veneer.errors import VeneerError
@@ -17,6 +17,7 @@ from veneer.tools.cache import cache_dir, filled_once
 _COMPILED = re.compile(r"\.(so[.\d]*|cubin|a)$")
 _LARGEST_SOURCE = 2 << 20
 _TIMEOUT = 180
+_CURE = "Check the network, or name another package index in PIP_INDEX_URL."
 
 
 def vllm_sources(version: str) -> Path:
@@ -33,21 +34,30 @@ def _download(release: Version, folder: Path) -> None:
         url = _wheel_url(release)
         with requests.Session() as session, RemoteZip(url, session=session, timeout=_TIMEOUT) as remote:
             _extract_sources(remote, RemoteFetcher(url, session, timeout=_TIMEOUT), folder)
-    except (requests.RequestException, NoSuchProjectError, RemoteIOError, RangeNotSupported) as error:
-        raise VeneerError(
-            f"Could not read the wheel of vLLM {release}: {error}",
-            "Check the network, or name another package index in PIP_INDEX_URL.",
-        ) from error
+    except (requests.RequestException, RemoteIOError, RangeNotSupported) as error:
+        raise VeneerError(f"Could not read the wheel of vLLM {release}: {error}", _CURE) from error
+
+
+def vllm_releases() -> list[Version]:
+    """The final releases that have a wheel and are not withdrawn."""
+    return sorted(version for version, wheel in _wheels().items() if not (version.is_prerelease or wheel.is_yanked))
+
+
+def _wheels() -> dict[Version, DistributionPackage]:
+    try:
+        with PyPISimple(os.environ.get("PIP_INDEX_URL", PYPI_SIMPLE_ENDPOINT)) as index:
+            packages = index.get_project_page("vllm", timeout=_TIMEOUT).packages
+    except (requests.RequestException, NoSuchProjectError) as error:
+        raise VeneerError(f"Could not list vLLM's wheels: {error}", _CURE) from error
+    return {Version(p.version): p for p in packages if p.version and p.filename.endswith("x86_64.whl")}
 
 
 def _wheel_url(release: Version) -> str:
-    with PyPISimple(os.environ.get("PIP_INDEX_URL", PYPI_SIMPLE_ENDPOINT)) as index:
-        packages = index.get_project_page("vllm", timeout=_TIMEOUT).packages
-    wheels = {Version(p.version): p.url for p in packages if p.version and p.filename.endswith("x86_64.whl")}
+    wheels = _wheels()
     if release not in wheels:
         newest = ", ".join(str(version) for version in sorted(wheels)[-5:])
         raise VeneerError(f"The package index has no wheel of vLLM {release}.", f"The newest are {newest}.")
-    return wheels[release]
+    return wheels[release].url
 
 
 def _extract_sources(remote: zipfile.ZipFile, fetcher: RemoteFetcher, folder: Path) -> None:

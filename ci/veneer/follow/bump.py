@@ -1,0 +1,220 @@
+"""Adds or moves a target. Everything is worked out and checked before the first file is written."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from veneer import drift
+from veneer.errors import VeneerError
+from veneer.follow import checks, declarations, toml_edits
+from veneer.follow.comparison import Comparison, compare_images, compare_wheels
+from veneer.follow.files import Edits, undone_on_failure
+from veneer.follow.merging import Merge, merge_replacements
+from veneer.follow.targets import Step, plan_steps, write_targets
+from veneer.follow.upstream import Upstream
+from veneer.image.reference import Reference
+from veneer.release.config import Config, Target
+from veneer.release.lock import Lock, read_lock_to_update, schema_path, updating
+from veneer.release.project import REPLACE, overlay_folder, read_settings
+from veneer.release.records import RecordStore
+from veneer.tools.cache import scratch
+from veneer.tools.process import run_aloud
+from veneer.tools.registry import Missing
+from veneer.tools.transport import RegistryError, RegistryUnreachable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config
+    lock: Path
+    release: str
+    start: str | None = None
+    base: Reference | None = None
+    move: bool = False
+    drop: Sequence[str] = ()
+    trial: bool | None = None
+    wheel_only: bool = False
+    dry_run: bool = False
+    store: RecordStore | None = None
+
+
+@dataclass(frozen=True)
+class Leg:
+    step: Step
+    old: Upstream
+    new: Upstream
+
+    def compare(self) -> Comparison:
+        if self.old.image and self.new.image:
+            return compare_images(self.old.image, self.new.image)
+        return compare_wheels(self.old.sources(), self.new.sources())
+
+
+@dataclass
+class Bump:
+    request: Request
+    lock: Lock  # as it was
+    legs: list[Leg] = field(default_factory=list)
+    dropped: list[Target] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+    drifts: list[drift.Report] = field(default_factory=list)
+    misfits: list[str] = field(default_factory=list)
+    removed_patches: list[str] = field(default_factory=list)
+    caveats: list[tuple[str, str]] = field(default_factory=list)  # our words, and the cause in another's
+    changed: list[Path] = field(default_factory=list)
+
+    @property
+    def kept(self) -> list[Target]:
+        """The targets that the bump leaves alone."""
+        touched = {target.name for target in (*self.dropped, *(leg.step.target for leg in self.legs))}
+        return [target for target in self.request.config.targets if target.name not in touched]
+
+    @property
+    def releases(self) -> list[str]:
+        return sorted({self.request.release, *(target.vllm for target in self.kept)}, key=Version)
+
+    @property
+    def is_trial(self) -> bool:
+        return all(leg.step.target.trial for leg in self.legs)
+
+    @property
+    def breaks(self) -> int:
+        return sum(len(report.breaks) for report in self.drifts)
+
+    @property
+    def needs_work(self) -> bool:
+        return bool(self.breaks or self.misfits or any(merge.needs_work for merge in self.merges))
+
+
+def bump(request: Request) -> Bump:
+    config, edits = request.config, Edits()
+    steps = plan_steps(config, request.release, request.start, request.base, request.trial)
+    result = Bump(request, read_lock_to_update(request.lock), dropped=_dropped(request, steps))
+    folder = overlay_folder(config)
+    read_settings(folder)
+    edits.read(config.file)
+    for step in steps:
+        new = _new_side(result, step.target)
+        result.legs.append(Leg(step, _old_side(result, step.origin) if new.image else Upstream(step.origin.vllm), new))
+    result.comparisons = [leg.compare() for leg in result.legs]
+    if config.overlay.path:
+        _edit_overlay(result, edits, folder)
+    else:
+        result.caveats.append(("The overlay is the one that veneer ships, and was not changed.", ""))
+    _check(result, edits, folder)
+    write_targets(edits, config, steps, result.dropped)
+    written_for = config.overlay.written_for
+    # While something breaks, the old value keeps `veneer release` refusing.
+    if written_for not in (None, *result.releases) and not result.breaks and not result.is_trial:
+        with toml_edits.editing(edits, config.file) as document:
+            document["overlay"]["written_for"] = result.releases[-1]
+    result.changed = sorted(edits.changed) if request.dry_run else _write(result, edits)
+    return result
+
+
+def _dropped(request: Request, steps: Sequence[Step]) -> list[Target]:
+    names = [
+        *request.drop,
+        *(step.origin.name for step in steps if request.move and step.origin.vllm != request.release),
+    ]
+    dropped = request.config.select(names) if names else []
+    for step in steps:
+        if step.target.name in (target.name for target in dropped):
+            raise VeneerError(f"{step.target.name} is both the target to make and one to drop.", "Leave out --drop.")
+    return dropped
+
+
+def _new_side(result: Bump, target: Target) -> Upstream:
+    request, cause = result.request, ""
+    if not request.wheel_only:
+        log.info("Resolving %s", target.base_reference)
+        try:
+            return Upstream.of_image(target, target.base_reference, request.store)
+        except (Missing, RegistryUnreachable) as error:
+            if not request.dry_run:
+                hint = "Nothing was changed. Name another --base, or pass --wheel-only to leave the base unpinned."
+                raise type(error)(error.message, hint) from error
+            cause = error.message
+            log.warning("%s Going on with the wheel alone", cause)
+    upstream = Upstream(target.vllm)
+    said = (
+        f"The image of {target.name} was not read, only vLLM's wheel: its base is not pinned anew, its fit is not "
+        f"checked, and its Python is taken to be {upstream.python}."
+    )
+    result.caveats.append((said, cause))
+    return upstream
+
+
+def _old_side(result: Bump, origin: Target) -> Upstream:
+    pin = result.lock.pin(origin)
+    try:
+        return Upstream.of_image(origin, pin.reference if pin else origin.base_reference, result.request.store)
+    except RegistryError as error:
+        log.warning("%s Comparing with the wheel of vLLM %s instead", error.message, origin.vllm)
+        said = f"The old image of {origin.name} could not be read, so only the wheels are compared."
+        result.caveats.append((said, error.message))
+        return Upstream(origin.vllm)
+
+
+def _edit_overlay(result: Bump, edits: Edits, folder: Path) -> None:
+    request, first = result.request, result.legs[0]
+    result.merges = merge_replacements(edits, folder, first.old, first.new)
+    rewritten = [merge.path for merge in result.merges if merge.checkable is not None]
+    stranded = [target for target in result.kept if target.vllm != request.release] if rewritten else []
+    if any(target.vllm != first.step.origin.vllm for target in stranded):
+        raise VeneerError(
+            f"vLLM {request.release} changes {rewritten[0]}, and one replacement cannot serve both it and the others.",
+            f"Nothing was changed. Pass {' '.join(f'--drop {target.name}' for target in stranded)}.",
+        )
+    if stranded:
+        result.dropped += stranded
+        said = f"vLLM {first.old.release} is dropped, since a replaced file cannot serve two different originals."
+        result.caveats.append((said, ""))
+    gone = {target.vllm for target in result.dropped} - set(result.releases)
+    listed = None if result.is_trial else request.release
+    if listed:
+        declarations.widen_requirement(edits, folder, listed, [t.vllm for t in result.kept if not t.trial])
+    result.removed_patches = list(declarations.list_release(edits, folder, listed, first.old.release, gone))
+
+
+def _check(result: Bump, edits: Edits, folder: Path) -> None:
+    merged = {folder / REPLACE / merge.path: merge.checkable for merge in result.merges if merge.checkable is not None}
+    with scratch() as copy:
+        checks.copy_overlay(folder, edits.changed | merged, copy)
+        result.misfits = checks.misfits(copy, [(leg.step.target, leg.new) for leg in result.legs])
+        for leg in {leg.new.sources(): leg for leg in result.legs}.values():
+            report = checks.drift_of(copy, folder, leg.old, leg.new, trial=result.is_trial)
+            # A guard that these two releases never take may still serve a third.
+            is_all = set(result.releases) <= {leg.old.release, leg.new.release}
+            result.drifts.append(report if is_all else replace(report, dead=[]))
+
+
+def _write(result: Bump, edits: Edits) -> list[Path]:
+    request = result.request
+    config, hook = request.config, request.config.bump
+    ours = [*edits.changed, request.lock, schema_path(request.lock)]
+    edits.check_unchanged()
+    with undone_on_failure(ours, config.folder, hook.writes if hook else ()) as changed:
+        edits.save()
+        with updating(request.lock) as lock:
+            for target in result.dropped:
+                lock.targets.pop(target.name, None)
+            for leg in result.legs:
+                if leg.new.image:
+                    lock.change(leg.step.target.name, request.release, base=leg.new.image[0].pinned)
+        if hook:
+            log.info("Running %s", shlex.join(hook.command))
+            env = {"VLLM": request.release, "PYTHON": result.legs[0].new.python, "RELEASES": " ".join(result.releases)}
+            try:
+                run_aloud(hook.command, {f"VENEER_{name}": value for name, value in env.items()}, config.folder)
+            except VeneerError as error:
+                hint = f"Nothing was changed. Mend the command under [bump] in {config.file}, and run again."
+                raise VeneerError(error.message, hint) from error
+    return changed

@@ -1,0 +1,93 @@
+"""Which targets a bump starts from and makes, and their tables in veneer.toml."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from veneer.errors import VeneerError
+from veneer.follow import toml_edits
+from veneer.follow.files import Edits
+from veneer.image.reference import Reference
+from veneer.release.config import CONFIG_NAME, Config, Target
+
+
+@dataclass(frozen=True)
+class Step:
+    """A target, and the one that it is modelled on. They are the same where only the base moves."""
+
+    origin: Target
+    target: Target
+
+
+def plan_steps(
+    config: Config, release: str, start: str | None, base: Reference | None, trial: bool | None
+) -> list[Step]:
+    """From the named target; else from all of the newest release up to this one, or of the oldest above it."""
+    if not config.targets:
+        raise VeneerError(f"There is no {CONFIG_NAME} with a [[target]] here.", "Write one, or pass --config.")
+    origins = config.select([] if start is None else [start])
+    versions = {Version(origin.vllm) for origin in origins}
+    nearest = max((version for version in versions if version <= Version(release)), default=min(versions))
+    origins = [origin for origin in origins if Version(origin.vllm) == nearest]
+    if base and len(origins) > 1:
+        names = " or ".join(origin.name for origin in origins)
+        raise VeneerError("--base names the base of one target, but there are several.", f"Pass --from {names}.")
+    steps = []
+    for origin in origins:
+        target = origin.model_copy(update={"vllm": release})
+        listed = config.find_target(target.name)
+        name = str(base) if base else listed.base if listed else base_for(origin, release)
+        on_trial = bool(listed and listed.trial) if trial is None else trial
+        steps.append(Step(origin, (listed or target).model_copy(update={"base": name, "trial": on_trial})))
+    return steps
+
+
+def base_for(origin: Target, release: str) -> str | None:
+    """The origin's base, with the release in its tag changed. None stands for the official one."""
+    if origin.base is None:
+        return None
+    reference = origin.base_reference
+    tag, count = re.subn(rf"(?<![\d.]){re.escape(origin.vllm)}(?!\.?\d)", release, reference.tag or "")
+    if not count:
+        raise VeneerError(
+            f"The base of {origin.name} has no {origin.vllm} in its tag, so that of {release} cannot be told.",
+            "Name it with --base.",
+        )
+    return str(replace(reference, tag=tag, digest=None))
+
+
+def write_targets(edits: Edits, config: Config, steps: Sequence[Step], dropped: Sequence[Target]) -> None:
+    """A target that moves keeps its table, and so its place and its comments."""
+    listed, leaving = list(config.targets), [target.name for target in dropped]
+
+    def index_of(name: str) -> int | None:
+        return next((index for index, target in enumerate(listed) if target.name == name), None)
+
+    for step in steps:
+        index, target = index_of(step.target.name), step.target
+        if index is None and step.origin.name in leaving:
+            index = index_of(step.origin.name)
+        if index is None:
+            index = max((at for at, t in enumerate(listed, 1) if Version(t.vllm) <= Version(target.vllm)), default=0)
+            toml_edits.insert_table(edits, config.file, "target", index, _fields(target))
+            listed.insert(index, target)
+            continue
+        old, new = _fields(listed[index]), _fields(target)
+        with toml_edits.editing(edits, config.file) as document:
+            table = document["target"][index]
+            table.update({key: value for key, value in new.items() if old.get(key) != value})
+            for key in old.keys() - new.keys():
+                del table[key]
+        listed[index] = target
+    for index in reversed(range(len(listed))):
+        if listed[index].name in leaving:
+            toml_edits.remove_table(edits, config.file, "target", index)
+
+
+def _fields(target: Target) -> dict[str, object]:
+    fields = target.model_dump(mode="json", exclude_defaults=True)
+    if target.base:
+        fields["base"] = re.sub(r"^docker\.io/(?=[\w-]+/)", "", target.base)
+    return fields
