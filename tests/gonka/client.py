@@ -70,9 +70,11 @@ class Server:
         assert response.status_code == 200, response.text
         return response.json()
 
-    def work(self, seq_len=None, k_dim=12, **fields):
-        """A body for /init/generate or, with `nonces`, for /generate."""
+    def work(self, seq_len=None, k_dim=12, steps=None, **fields):
+        """A body for /init/generate or, with `nonces`, for /generate. With `steps` it is for the decode scheme."""
         params = {"model": self.model, "seq_len": seq_len or self.seq_len, "k_dim": k_dim}
+        if steps is not None:
+            params |= {"decode": True, "max_tokens": steps}
         common = {"block_hash": BLOCK_HASH, "block_height": 100, "public_key": PUBLIC_KEY}
         return {**common, "node_id": 1, "node_count": 2, "params": params, **fields}
 

@@ -10,6 +10,9 @@ VLLM_SERVE = "-m vllm.entrypoints.cli.main serve"
 
 FOR_A_BUSY_MACHINE = {"POC_CALLBACK_INTERVAL_SEC": "0.5", "POC_GENERATE_CHUNK_TIMEOUT_SEC": "280"}
 
+# The published codebook is not ours to ship. Profiling is where a worker checks that the model reaches the hooks.
+DECODING = {"GONKA_POC_DECODE": "1", "GONKA_POC_CODEBOOK": "rebuild", "CPU_RIG_PROFILE": "1"}
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -32,6 +35,10 @@ class Configuration:
 
 DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False).but("--enable-scale-out")
 
+DECODE = Configuration("decode", tier="default", args=(), env=FOR_A_BUSY_MACHINE | DECODING).but(
+    env={"VLLM_CPU_CI_ENV": "1"}
+)
+
 # Too few blocks for its slots, so requests are chunked and preempted.
 STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_model_len=256).but(
     "--tensor-parallel-size=2",
@@ -41,7 +48,7 @@ STRESS = Configuration("stress", tier="stress", slots=4, token_budget=96, max_mo
     "--num-gpu-blocks-override=24",
     "--long-prefill-token-threshold=24",
     '--speculative-config={"method": "eagle", "model": "{eagle}", "num_speculative_tokens": 2}',
-    env={"VLLM_PP_LAYER_PARTITION": "3,1"},  # with 2,2 vLLM 0.30 gives the draft layer a name that is taken
+    env=DECODING | {"VLLM_PP_LAYER_PARTITION": "3,1"},  # with 2,2 vLLM 0.30 gives the draft layer a name that is taken
 )
 
 # Traced by Dynamo, with memory profiling, and with the other choice wherever the two above agree.
@@ -50,14 +57,16 @@ COMPILED = Configuration("compiled", launcher=VLLM_SERVE, model="minimax", args=
     "--no-enable-prefix-caching",
     "--scheduling-policy=priority",
     "--max-num-queued-reqs=12",
-    env={"VLLM_CPU_CI_ENV": "1", "CPU_RIG_PROFILE": "1"},
+    env=DECODING | {"VLLM_CPU_CI_ENV": "1"},
 )
 
-FLAWED = Configuration("flawed", model="flawed").but(env={"VLLM_SERVER_DEV_MODE": "1", "VLLM_RAISE_ON_LOGIT_NANS": "1"})
+FLAWED = Configuration("flawed", model="flawed").but(
+    env=DECODING | {"VLLM_SERVER_DEV_MODE": "1", "VLLM_RAISE_ON_LOGIT_NANS": "1"}
+)
 
 # Kimi's wrapper, with plain attention for MLA. Prompt embeddings take the runner's path for multimodal input.
 KIMI = Configuration("kimi", model="kimi").but(
-    "--language-model-only", "--enable-prompt-embeds", env={"VLLM_MLA_DISABLE": "1"}
+    "--language-model-only", "--enable-prompt-embeds", env=DECODING | {"VLLM_MLA_DISABLE": "1"}
 )
 
 LOGGED_GRAPH = {"VLLM_CPU_CI_ENV": "1", "VLLM_DISABLE_COMPILE_CACHE": "1", "TORCH_LOGS": "graph_code"}
@@ -83,5 +92,7 @@ OUTLINES = Configuration("outlines", model="perturbed").but(
 )
 GRAMMAR_BACKENDS = {backend.name: backend for backend in (GUIDANCE, OUTLINES)}
 
-CONFIGURATIONS = {configuration.name: configuration for configuration in (DEFAULT, STRESS, COMPILED, FLAWED, KIMI)}
-CONFIGURATIONS |= {PARSERS.name: PARSERS, **GRAMMAR_BACKENDS}
+CONFIGURATIONS = {
+    configuration.name: configuration
+    for configuration in (DEFAULT, DECODE, STRESS, COMPILED, FLAWED, KIMI, PARSERS, GUIDANCE, OUTLINES)
+}

@@ -88,6 +88,14 @@ def reference(models):
     return functools.cache(lambda name="tiny", **options: Reference(models[name], **options))
 
 
+@pytest.fixture(scope="session")
+def decode_reference(models):
+    """`decode_reference("tiny")` computes that model's points with transformers."""
+    from decode_reference import DecodeReference
+
+    return functools.cache(lambda name="tiny", **options: DecodeReference(models[name], **options))
+
+
 class SharedServer:
     def __init__(self, start):
         self.start, self.stack, self.server, self.failures = start, contextlib.ExitStack(), None, set()

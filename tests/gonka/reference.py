@@ -19,9 +19,9 @@ def digest_words(text):
     return np.frombuffer(hashlib.sha256(text.encode()).digest(), ">u4").astype(np.uint32)
 
 
-def scores(count, seed):
+def scores(count, seed, first_key=0):
     u32 = np.uint32
-    a = np.arange(count, dtype=u32) * u32(0xCC9E2D51)
+    a = (np.arange(count, dtype=u32) + u32(first_key)) * u32(0xCC9E2D51)
     b = u32(seed) ^ ((a << u32(15) | a >> u32(17)) * u32(0x1B873593))
     b = (b << u32(13) | b >> u32(19)) * u32(5) + u32(0xE6546B64)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
@@ -53,7 +53,7 @@ class Reference:
         self.model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).base_model
         self.reflected = reflected
 
-    def last_hidden_state(self, block_hash, inputs):
+    def hidden_states(self, block_hash, inputs):
         # transformers adds the residual inside the layer; a reflection is linear, so reflecting the sum is the same.
         hooks = [
             layer.register_forward_hook(lambda _, __, out, i=i: mirrored(out, f"{block_hash}_layer_{i}_householder"))
@@ -61,7 +61,7 @@ class Reference:
         ]
         try:
             with torch.no_grad():
-                return self.model(inputs_embeds=inputs[None], use_cache=False).last_hidden_state[0, -1]
+                return self.model(inputs_embeds=inputs[None], use_cache=False).last_hidden_state[0]
         finally:
             for hook in hooks:
                 hook.remove()
@@ -69,7 +69,7 @@ class Reference:
     def vector(self, block_hash, public_key, nonce, seq_len, k_dim=12, stronger_rng=False):
         stem, width = f"{block_hash}_{public_key}_nonce", self.model.config.hidden_size
         inputs = seeded_input(f"{stem}{nonce}", seq_len * width, stronger_rng).view(seq_len, width)
-        hidden = self.last_hidden_state(block_hash, inputs)
+        hidden = self.hidden_states(block_hash, inputs)[-1]
         *smaller, kth = np.argsort(scores(width, digest_words(f"{stem}_{nonce}_pick_{k_dim}")[0]))[:k_dim].tolist()
         x = hidden[[*sorted(smaller), kth]]
         for step in range(k_dim - 1):

@@ -4,7 +4,9 @@ import contextlib
 import json
 import threading
 
+import torch
 from client import PATIENCE_SEC, wait_until
+from transformers import AutoModelForCausalLM
 
 
 class Stream(threading.Thread):
@@ -46,3 +48,13 @@ def generations(server, count, **fields):
             stream.hang_up = True
         for stream in streams:
             stream.join(PATIENCE_SEC)
+
+
+def assert_greedy(streams, folder):
+    """Each token is the one that transformers ranks first, or ties with it."""
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    for stream in streams:
+        with torch.no_grad():
+            logits = model(torch.tensor([stream.prompt + stream.tokens])).logits[0, len(stream.prompt) - 1 : -1]
+        chosen = logits[range(len(stream.tokens)), stream.tokens]
+        assert (logits.max(dim=-1).values - chosen).max() < 0.001

@@ -6,22 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-import torch
 from client import BLOCK_HASH, PUBLIC_KEY, wait_until
-from streams import generations
-from transformers import AutoModelForCausalLM
+from streams import assert_greedy, generations
 
 everywhere = pytest.mark.on("default", "stress", "compiled")
-
-
-def assert_greedy(streams, folder):
-    """Each token is the one that transformers ranks first, or ties with it."""
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    for stream in streams:
-        with torch.no_grad():
-            logits = model(torch.tensor([stream.prompt + stream.tokens])).logits[0, len(stream.prompt) - 1 : -1]
-        chosen = logits[range(len(stream.tokens)), stream.tokens]
-        assert (logits.max(dim=-1).values - chosen).max() < 0.001
 
 
 @everywhere

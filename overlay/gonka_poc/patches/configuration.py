@@ -8,6 +8,7 @@ from vllm import envs
 from vllm.config import CompilationMode
 
 from gonka_poc.patches.declarations import PatchError
+from gonka_poc.patches.decode_setting import CONFIG_KEY, SWITCH, read_decode_setting
 from gonka_poc.server.settings import read_settings
 
 
@@ -42,7 +43,12 @@ def refused_features(config: Any) -> list[str]:
 
 def create_engine_config(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     read_settings(os.environ)  # a mistyped variable stops the server now, and not after the model has loaded
+    decode = read_decode_setting(os.environ)
     config = original(*args, **kwargs)
     if refused := refused_features(config):
         raise PatchError(f"Proof of Compute cannot run with {'; '.join(refused)}. Start the server without it.")
+    if decode is not None:
+        if getattr(config.kernel_config, "monokernel", False):
+            raise PatchError(f"--monokernel runs past the hooks of the decode scheme. Drop it, or set {SWITCH}=0.")
+        config.additional_config = {**config.additional_config, CONFIG_KEY: decode}
     return config

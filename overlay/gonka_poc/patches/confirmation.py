@@ -3,19 +3,24 @@
 from typing import Any
 
 from gonka_poc.patches.declarations import PatchError
+from gonka_poc.patches.decode_setting import SWITCH, decode_setting_of
 from gonka_poc.patches.installer import install
 
 METHOD = "gonka_poc_confirm"
 
 
+def _schemes(vllm_config: Any) -> list[str]:
+    return [] if decode_setting_of(vllm_config) is None else ["decode"]
+
+
 def confirm_engine(core: Any) -> list[str]:
-    return install().confirm("engine")
+    return [*install().confirm("engine"), *_schemes(core.vllm_config)]
 
 
 def confirm_worker(worker: Any) -> list[str]:
     if not hasattr(worker.model_runner, "gonka_poc_nonces"):
         raise PatchError(f"the model runner {type(worker.model_runner).__name__} is not the one that is patched")
-    return install().confirm("worker")
+    return [*install().confirm("worker"), *_schemes(worker.vllm_config)]
 
 
 async def confirm_everywhere(client: Any) -> None:
@@ -32,5 +37,8 @@ async def confirm_everywhere(client: Any) -> None:
             "If VLLM_PLUGINS is set, it must list gonka_poc."
         ) from error
     for process, confirmations in answers.items():
-        if not confirmations or any(answer != installer.expected(process) for answer in confirmations):
-            raise PatchError(f"the {process} process has another vLLM or another overlay; use one image on all nodes")
+        expected = [*installer.expected(process), *_schemes(client.vllm_config)]
+        if not confirmations or any(answer != expected for answer in confirmations):
+            raise PatchError(
+                f"the {process} process has another vLLM, overlay or {SWITCH}; use the same ones on all nodes"
+            )

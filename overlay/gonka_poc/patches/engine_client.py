@@ -1,6 +1,7 @@
-"""The server's `Engine` on top of vLLM's client: each nonce is one request for one token."""
+"""The server's `Engine` on top of vLLM's client: each nonce is one request, for a token at each of its steps."""
 
 import asyncio
+import math
 import secrets
 import uuid
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -13,11 +14,13 @@ from vllm.inputs import tokens_input
 from vllm.outputs import PoolingRequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
+from gonka_poc.patches.decode_setting import decode_setting_of
 from gonka_poc.patches.private_args import Private
 from gonka_poc.patches.temporarily import attribute_set
-from gonka_poc.patches.ticket import TICKET_KEY, Ticket
+from gonka_poc.patches.ticket import TICKET_KEY, DecodeWork, Ticket, decode_steps
 from gonka_poc.protocol.artifacts import encode_finite
-from gonka_poc.protocol.draws import pseudo_token_ids, rotation_seeds
+from gonka_poc.protocol.draws import Floats, pseudo_token_ids, rotation_seeds
+from gonka_poc.protocol.fraud import Trace
 from gonka_poc.protocol.models import takes_pseudo_token_ids
 from gonka_poc.protocol.seeds import Challenge, seed
 from gonka_poc.server.engine import EngineError, EngineFacts
@@ -26,12 +29,15 @@ from gonka_poc.server.engine import EngineError, EngineFacts
 class VllmEngine:
     def __init__(self, client: Any, model_names: Sequence[str]) -> None:
         self._client, self._model = client, client.model_config
+        decode = decode_setting_of(client.vllm_config)
         self.facts = EngineFacts(
             model_names=tuple(dict.fromkeys(model_names)),
             hidden_size=self._model.get_hidden_size(),
             max_seq_len=self._model.max_model_len - 1,
             steps_in_flight=client.vllm_config.max_concurrent_batches,
             tokens_per_step=client.vllm_config.scheduler_config.max_num_batched_tokens,
+            slots=client.vllm_config.scheduler_config.max_num_seqs,
+            codebook=None if decode is None else decode["origin"],
         )
         self.inference_suspended = False
         # Clients choose their own request ids, so ours start with something that they cannot know.
@@ -43,11 +49,20 @@ class VllmEngine:
         return request_id is not None and request_id.startswith(self._id_prefix)
 
     async def compute(self, challenge: Challenge, nonce: int) -> str | None:
+        return encode_finite(await self._run(challenge, nonce, None, result_size=challenge.k_dim))
+
+    async def trace(self, challenge: Challenge, nonce: int, followed: Sequence[int] | None) -> Trace | None:
+        result = await self._run(challenge, nonce, followed, result_size=challenge.decode_steps + 2)
+        points, largest_margin = result[:-1].astype(int).tolist(), float(result[-1])
+        return Trace(points, largest_margin) if math.isfinite(largest_margin) else None
+
+    async def _run(self, challenge: Challenge, nonce: int, followed: Sequence[int] | None, result_size: int) -> Floats:
         request_id = self._id_prefix + uuid.uuid4().hex
         try:
             async with self._own_turn():
                 prompt = tokens_input(self._token_ids(challenge, nonce), cache_salt=request_id)
-                outputs = await self._client.add_request(request_id, prompt, _sampling_params(challenge, nonce))
+                params = _sampling_params(_ticket(challenge, nonce, followed))
+                outputs = await self._client.add_request(request_id, prompt, params)
             output = await outputs.get()
         except asyncio.CancelledError:
             if request_id in self._client.output_processor.external_req_ids and not self._client.errored:
@@ -55,9 +70,9 @@ class VllmEngine:
             raise
         except Exception as error:
             raise EngineError(f"the engine failed on nonce {nonce}: {type(error).__name__}: {error}") from error
-        if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (challenge.k_dim,):
+        if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (result_size,):
             raise EngineError(f"the engine ended nonce {nonce} without a hidden state; was it aborted or paused?")
-        return encode_finite(output.outputs.data.numpy())
+        return output.outputs.data.numpy()
 
     @asynccontextmanager
     async def _own_turn(self) -> AsyncIterator[None]:
@@ -82,17 +97,24 @@ class VllmEngine:
         self.inference_suspended = False
 
 
-def _sampling_params(challenge: Challenge, nonce: int) -> SamplingParams:
+def _ticket(challenge: Challenge, nonce: int, followed: Sequence[int] | None) -> Ticket:
+    steps = challenge.decode_steps
     ticket = Ticket(
         block_hash=challenge.block_hash,
         input_text=challenge.input_text(nonce),
         seq_len=challenge.seq_len,
         stronger_rng=challenge.stronger_rng,
-        pick_seed=seed(challenge.pick_text(nonce)),
-        rotation_seeds=rotation_seeds(challenge, nonce),
+        pick_seed=seed(challenge.first_pick_text(nonce) if steps else challenge.pick_text(nonce)),
+        rotation_seeds=[] if steps else rotation_seeds(challenge, nonce),
     )
+    if steps:
+        ticket["decode"] = DecodeWork(nonce=nonce, steps=steps, followed=None if followed is None else list(followed))
+    return ticket
+
+
+def _sampling_params(ticket: Ticket) -> SamplingParams:
     return SamplingParams(
-        max_tokens=1,
+        max_tokens=1 + decode_steps(ticket),
         temperature=0,
         ignore_eos=True,
         detokenize=False,

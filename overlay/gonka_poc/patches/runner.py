@@ -1,7 +1,7 @@
-"""Runs a step of nonces in vLLM's model runner, and sends each artifact's vector back with the step's output."""
+"""Runs a step of nonces in vLLM's model runner, and sends each nonce's result back with the step's output."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,49 +9,68 @@ from typing import Any
 import torch
 
 from gonka_poc.patches.declarations import PatchError
+from gonka_poc.patches.decode_setting import decode_setting_of
+from gonka_poc.patches.decode_sites import refusal
+from gonka_poc.patches.decode_steps import Decoder, DecodeStep
 from gonka_poc.patches.model import ProtocolModel, Span
 from gonka_poc.patches.temporarily import attribute_set
-from gonka_poc.patches.ticket import Ticket, ticket_of
+from gonka_poc.patches.ticket import Ticket, kind_of, ticket_of
 from gonka_poc.protocol.finishing import Ending, finish
 
-# Set while a step of nonces runs; whatever is entered on it ends with the step.
-_nonce_step: ContextVar[ExitStack | None] = ContextVar("gonka_poc_nonce_step", default=None)
+# Set while a step of prefill nonces runs; whatever is entered on it ends with the step.
+_eager_step: ContextVar[ExitStack | None] = ContextVar("gonka_poc_eager_step", default=None)
 
 
 @dataclass
 class RunnerNonces:
     model: ProtocolModel
+    decoder: Decoder | None
     tickets: dict[str, Ticket] = field(default_factory=dict)
     # Of the step that has been executed and is yet to be sampled, in batch order.
     spans: list[Span] = field(default_factory=list)
+    decode_step: DecodeStep | None = None
 
 
 @contextmanager
-def _step_of_nonces() -> Iterator[ExitStack]:
+def _eagerly(nonces: RunnerNonces) -> Iterator[list[str]]:
+    """Leaves the compiled graph, and the decode scheme's hooks. Gives the names of those that were passed."""
     with ExitStack() as step:
-        step.callback(_nonce_step.reset, _nonce_step.set(step))
-        yield step
+        step.callback(_eager_step.reset, _eager_step.set(step))
+        yield [] if nonces.decoder is None else step.enter_context(nonces.decoder.steering.bypassed())
 
 
 def load_model(original: Callable[..., None], runner: Any, *args: Any, **kwargs: Any) -> None:
     original(runner, *args, **kwargs)
     model = ProtocolModel(runner.model, runner.model_config, runner.device, runner.is_first_pp_rank)
-    runner.gonka_poc_nonces = RunnerNonces(model)
+    setting = decode_setting_of(runner.vllm_config)
+    runner.gonka_poc_nonces = RunnerNonces(model, None if setting is None else Decoder(runner, model, setting))
+
+
+def _check_hooks_are_reached(runner: Any, hooks: list[str]) -> None:
+    with _eagerly(runner.gonka_poc_nonces) as passed, torch.inference_mode():
+        if runner.uses_inputs_embeds and runner.is_first_pp_rank:  # then the runner embeds, outside the model's pass
+            runner.model.embed_input_ids(torch.zeros(1, dtype=torch.int64, device=runner.device))
+        runner._dummy_run(runner.max_num_tokens, skip_attn=True, is_profile=True)
+    if missed := [name for name in hooks if passed.count(name) != 1]:
+        raise refusal(f"this vLLM does not pass the model's {', '.join(missed)} exactly once")
 
 
 def profile_run(original: Callable[..., None], runner: Any, *args: Any, **kwargs: Any) -> None:
     """vLLM sizes the KV cache by the peak that it sees here, and an eager step with reflections has another peak."""
     original(runner, *args, **kwargs)
+    nonces: RunnerNonces = runner.gonka_poc_nonces
+    if nonces.decoder is not None:
+        _check_hooks_are_reached(runner, nonces.decoder.steering.hooks)
     rows = runner.max_num_tokens
     ticket = Ticket(block_hash="", input_text="", seq_len=rows, stronger_rng=False, pick_seed=0, rotation_seeds=[])
-    with _step_of_nonces(), runner.gonka_poc_nonces.model.computing([Span(ticket, 0, 0, rows)]):
+    with _eagerly(nonces), nonces.model.computing([Span(ticket, 0, 0, rows)]):
         runner._dummy_run(rows, skip_attn=True, is_profile=True)
     torch.accelerator.synchronize()
 
 
 def execute_model(original: Callable[..., Any], runner: Any, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
     nonces: RunnerNonces = runner.gonka_poc_nonces
-    nonces.spans = []
+    nonces.spans, nonces.decode_step = [], None
     if nonces.tickets:
         for request_id in (*scheduler_output.finished_req_ids, *(scheduler_output.preempted_req_ids or ())):
             nonces.tickets.pop(request_id, None)
@@ -59,14 +78,20 @@ def execute_model(original: Callable[..., Any], runner: Any, scheduler_output: A
         if (ticket := ticket_of(request)) is not None:
             if request.num_computed_tokens:
                 raise PatchError("the scheduler took part of a nonce from a cache")
+            if len(request.prefill_token_ids) != ticket["seq_len"]:
+                raise PatchError("the scheduler resumed a nonce that had to start anew")
             nonces.tickets[request.req_id] = ticket
 
     scheduled = scheduler_output.num_scheduled_tokens.keys()
-    if scheduled.isdisjoint(nonces.tickets):
+    tickets = [nonces.tickets[request_id] for request_id in scheduled & nonces.tickets.keys()] if nonces.tickets else []
+    is_decode = bool(tickets) and "decode" in tickets[0]
+    if nonces.decoder is not None and not is_decode:
+        nonces.decoder.steering.rest()
+    if not tickets:
         return original(runner, scheduler_output, *args, **kwargs)
-    if not scheduled <= nonces.tickets.keys():
-        raise PatchError("the scheduler put nonces and inference in one step")
-    with _step_of_nonces():
+    if len(tickets) < len(scheduled) or len(set(map(kind_of, tickets))) > 1:
+        raise PatchError("the scheduler put nonces and inference, or two kinds of nonce, in one step")
+    with nullcontext() if is_decode else _eagerly(nonces):
         output = original(runner, scheduler_output, *args, **kwargs)
     if not nonces.spans:
         raise PatchError("a step of nonces ran without its inputs being prepared")
@@ -75,25 +100,31 @@ def execute_model(original: Callable[..., Any], runner: Any, scheduler_output: A
 
 def prepare_inputs(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any) -> Any:
     batch = original(runner, *args, **kwargs)
-    if (step := _nonce_step.get()) is not None:
-        nonces: RunnerNonces = runner.gonka_poc_nonces
-        starts, computed = batch.query_start_loc_np.tolist(), batch.num_computed_tokens_np.tolist()
-        nonces.spans = [
-            Span(nonces.tickets[request_id], starts[i], computed[i], starts[i + 1] - starts[i])
-            for i, request_id in enumerate(batch.req_ids)
-        ]
+    nonces: RunnerNonces = runner.gonka_poc_nonces
+    if batch.req_ids[0] not in nonces.tickets:
+        return batch
+    starts, computed = batch.query_start_loc_np.tolist(), batch.num_computed_tokens_np.tolist()
+    nonces.spans = [
+        Span(nonces.tickets[request_id], starts[i], computed[i], starts[i + 1] - starts[i])
+        for i, request_id in enumerate(batch.req_ids)
+    ]
+    if (step := _eager_step.get()) is not None:
         step.enter_context(nonces.model.computing(nonces.spans))
+    elif nonces.decoder is not None:
+        nonces.decode_step = nonces.decoder.begin(batch, nonces.spans)
+    else:
+        raise PatchError("a decode nonce reached a worker without the decode scheme")
     return batch
 
 
 def dispatch_eagerly(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if _nonce_step.get() is not None:
+    if _eager_step.get() is not None:
         kwargs["need_eager"] = True
     return original(*args, **kwargs)
 
 
 def skip_compiled_graph(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if _nonce_step.get() is not None:
+    if _eager_step.get() is not None:
         kwargs["skip_compiled"] = True
     return original(*args, **kwargs)
 
@@ -104,19 +135,28 @@ def sample_tokens(original: Callable[..., Any], runner: Any, *args: Any, **kwarg
     if not spans or not runner.is_last_pp_rank or runner.execute_model_state is None:
         return original(runner, *args, **kwargs)
 
-    hidden_states: torch.Tensor = runner.execute_model_state.hidden_states
+    with attribute_set(runner, "speculator", None):
+        if nonces.decoder is None or nonces.decode_step is None:
+            results = _end_prefill(runner.execute_model_state.hidden_states, spans)
+            output = original(runner, *args, **kwargs)
+        else:
+            sampled, results = nonces.decoder.end(nonces.decode_step, runner.execute_model_state.hidden_states)
+            with attribute_set(runner, "sample", lambda *_, **__: sampled):
+                output = original(runner, *args, **kwargs)
+    # vLLM's own way to return a tensor for each request. Their copies to the host do not wait: they are on the main
+    # stream, ahead of the event that vLLM's output waits for.
+    output.model_runner_output.pooler_output = results
+    return output
+
+
+def _end_prefill(hidden_states: torch.Tensor, spans: list[Span]) -> list[torch.Tensor | None]:
     endings = [
         Ending(span.first_row + span.length - 1, span.ticket["pick_seed"], span.ticket["rotation_seeds"])
         for span in spans
         if span.is_last
     ]
-    # The copy to the host does not wait. It is on the main stream, ahead of the event that vLLM's output waits for.
     vectors = iter(finish(hidden_states, endings))
     # The token is not used, and a state that is not finite must not reach the sampler.
     with torch.inference_mode():
         hidden_states.zero_()
-    with attribute_set(runner, "speculator", None):
-        output = original(runner, *args, **kwargs)
-    # vLLM's own way to return a tensor for each request.
-    output.model_runner_output.pooler_output = [next(vectors) if span.is_last else None for span in spans]
-    return output
+    return [next(vectors) if span.is_last else None for span in spans]

@@ -1,22 +1,24 @@
 """Gives nonces steps of their own, in turn with inference.
 
-A step holds either inference or nonces of one block hash, never both. So inference keeps its compiled graph, a nonce
-has the whole token budget, and one that fits is never split. vLLM's scheduler still makes every step and owns every
-block: it is only shown the requests whose turn it is.
+A step holds inference, or the prompts of one kind of nonce, or the next positions of one kind of decode nonce. So
+inference keeps its compiled graph, a nonce has the whole token budget, and one that fits is never split. vLLM's
+scheduler still makes every step and owns every block: it is only shown the requests whose turn it is.
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from vllm.v1.core.sched.interface import PauseState
 from vllm.v1.request import RequestStatus
 
+from gonka_poc.patches.decode_scheduling import past_their_prompt, restart_preempted, without_drafts
 from gonka_poc.patches.temporarily import attribute_set
-from gonka_poc.patches.ticket import Ticket, ticket_of
+from gonka_poc.patches.ticket import Ticket, decode_steps, kind_of, ticket_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,9 @@ class Lane:
     has_warned: bool = False
     # Once nonces have pushed inference out, it gets no more slots than it kept, or it would be recomputed each step.
     inference_slots: int | None = None
+    # So many nonces were running when blocks ran out. No prompt is tried until there are fewer.
+    running_when_full: float = math.inf
+    last_kind: tuple[str, int] | None = None
 
 
 def add_request(original: Callable[..., None], scheduler: Any, request: Any) -> None:
@@ -50,19 +55,54 @@ def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs:
         del scheduler.gonka_poc_lane
         return original(scheduler, *args, **kwargs)
 
+    restart_preempted(lane.nonces)
     inference_is_due = lane.had_last_turn and sum(scheduler.get_request_counts()) > len(lane.nonces)
-    chosen = [] if inference_is_due or scheduler.pause_state != PauseState.UNPAUSED else _choose(scheduler, lane)
-    if not chosen:
-        lane.had_last_turn = False
+    stepping = [] if inference_is_due else past_their_prompt(lane.nonces)
+    may_begin = not inference_is_due and scheduler.pause_state == PauseState.UNPAUSED
+    prompts = _choose(scheduler, lane) if may_begin and not _must_go_first(lane, stepping) else []
+    lane.had_last_turn = bool(prompts or stepping)
+    if not lane.had_last_turn:
         with _showing(scheduler, lambda request: request not in lane.nonces, lane.inference_slots):
             return original(scheduler, *args, **kwargs)
 
-    _free_slots(scheduler, lane, chosen)
-    with _showing(scheduler, set(chosen).__contains__), _unsplit(scheduler, chosen[0]):
-        output = original(scheduler, *args, **kwargs)
-    lacked_blocks = not output.total_num_scheduled_tokens and not _in_flight(lane)
-    lane.had_last_turn = not (lacked_blocks and _preempt_inference(scheduler, lane))
+    lane.last_kind = kind_of(lane.nonces[(prompts or stepping)[0]])
+    if prompts:
+        output = _schedule_prompts(scheduler, lane, prompts, lambda: original(scheduler, *args, **kwargs))
+    else:
+        with _showing(scheduler, set(stepping).__contains__), without_drafts(scheduler, stepping, 0):
+            output = original(scheduler, *args, **kwargs)
     _drop_drafts_under_grammar(scheduler)
+    return output
+
+
+def _must_go_first(lane: Lane, stepping: list[Any]) -> bool:
+    """Decode nonces wait for prompts of their own kind, to run in step with them, and take turns with any other."""
+    if not stepping:
+        return False
+    return _running(lane) >= lane.running_when_full or lane.last_kind != kind_of(lane.nonces[stepping[0]])
+
+
+def _schedule_prompts(scheduler: Any, lane: Lane, chosen: list[Any], make_step: Callable[[], Any]) -> Any:
+    _free_slots(scheduler, lane, chosen)
+    later_steps = decode_steps(lane.nonces[chosen[0]])
+    with (
+        _showing(scheduler, set(chosen).__contains__),
+        _unsplit(scheduler, chosen[0]),
+        without_drafts(scheduler, chosen, later_steps) if later_steps else nullcontext(),
+    ):
+        output = make_step()
+
+    lane.running_when_full = math.inf
+    if len(output.num_scheduled_tokens) < len(chosen):
+        # Prefill nonces can pass one at a time. Decode nonces stay long, so they need the blocks for their slots.
+        if later_steps:
+            needs_room = _running(lane) < _nonce_slots(scheduler)
+        else:
+            needs_room = not output.total_num_scheduled_tokens and not _in_flight(lane)
+        if needs_room and _preempt_inference(scheduler, lane):
+            lane.had_last_turn = False
+        else:
+            lane.running_when_full = _running(lane)
     if not lane.has_warned and any(0 < r.num_computed_tokens < r.num_prompt_tokens for r in chosen):
         lane.has_warned = True
         logger.warning("A nonce is split over steps, which can move its artifact; raise --max-num-batched-tokens")
@@ -71,6 +111,10 @@ def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs:
 
 def _in_flight(lane: Lane) -> int:
     return sum(request.num_in_flight_tokens > 0 for request in lane.nonces)
+
+
+def _running(lane: Lane) -> int:
+    return sum(request.status == RequestStatus.RUNNING for request in lane.nonces)
 
 
 def _budget(scheduler: Any, requests: int) -> int:
@@ -84,20 +128,23 @@ def _slots(scheduler: Any) -> int:
     return int(getattr(scheduler, "max_num_active_reqs", scheduler.max_num_running_reqs))
 
 
+def _nonce_slots(scheduler: Any) -> int:
+    return max(_slots(scheduler) // SLOTS_PER_NONCE_SLOT, 1)
+
+
 def _choose(scheduler: Any, lane: Lane) -> list[Any]:
     """The oldest nonces that can run whole in one step; or one that is larger than a step."""
     ready = [r for r in lane.nonces if r.num_computed_tokens < r.num_prompt_tokens and not r.num_stale_output_tokens]
     if begun := [request for request in ready if request.status == RequestStatus.RUNNING]:
         return begun[:1]
     inference = sum(scheduler.get_request_counts()) - len(lane.nonces)
-    slots = max(_slots(scheduler) // SLOTS_PER_NONCE_SLOT, _slots(scheduler) - inference, 1)
-    slots -= sum(request.status == RequestStatus.RUNNING for request in lane.nonces)
+    slots = max(_nonce_slots(scheduler), _slots(scheduler) - inference) - _running(lane)
     chosen: list[Any] = []
     tokens = 0
     for request in ready[: max(slots, 0)]:
         tokens += request.num_prompt_tokens
-        same_block = lane.nonces[request]["block_hash"] == lane.nonces[ready[0]]["block_hash"]
-        if chosen and not (same_block and tokens <= _budget(scheduler, len(chosen) + 1)):
+        same_kind = kind_of(lane.nonces[request]) == kind_of(lane.nonces[ready[0]])
+        if chosen and not (same_kind and tokens <= _budget(scheduler, len(chosen) + 1)):
             break
         chosen.append(request)
     return chosen

@@ -1,8 +1,14 @@
 """What marks a scheduler request as a nonce, and tells the workers how to compute it."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 TICKET_KEY = "gonka_nonce"
+
+
+class DecodeWork(TypedDict):
+    nonce: int
+    steps: int
+    followed: list[int] | None
 
 
 class Ticket(TypedDict):
@@ -12,6 +18,16 @@ class Ticket(TypedDict):
     stronger_rng: bool
     pick_seed: int
     rotation_seeds: list[int]
+    decode: NotRequired[DecodeWork]
+
+
+def decode_steps(ticket: Ticket) -> int:
+    return ticket["decode"]["steps"] if "decode" in ticket else 0
+
+
+def kind_of(ticket: Ticket) -> tuple[str, int]:
+    """Only nonces of one kind can share a step."""
+    return ticket["block_hash"], decode_steps(ticket)
 
 
 def ticket_of(request: Any) -> Ticket | None:

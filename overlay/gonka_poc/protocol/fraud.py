@@ -1,12 +1,13 @@
 """The statistical test that a validator applies to a prover's artifacts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gonka_poc.protocol.artifacts import decode
+from gonka_poc.protocol.seeds import CODEBOOK_POINTS
 
 
 class NoVerdictError(ValueError):
@@ -29,6 +30,18 @@ class Verdict:
     fraud_detected: bool
     n_excluded: int
     excluded_nonces: list[int]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A decode nonce's own points, and the largest margin by which one beat the point that was followed."""
+
+    points: list[int]
+    largest_margin: float
+
+
+def can_be_followed(points: Sequence[int], steps: int) -> bool:
+    return len(points) == steps + 1 and all(0 <= point < CODEBOOK_POINTS for point in points)
 
 
 def distance(own_b64: str, received_b64: str) -> float:
@@ -56,10 +69,15 @@ def binomial_tail(at_least: int, trials: int, p: float) -> float:
 
 def judge(own: Mapping[int, str | None], received: Mapping[int, str], test: StatTest) -> Verdict:
     """Compare in the order of `own`, where None marks a nonce for which the validator has no artifact."""
-    excluded = [nonce for nonce, vector in own.items() if vector is None]
-    distances = {nonce: distance(vector, received[nonce]) for nonce, vector in own.items() if vector is not None}
+    return verdict_on({n: None if vector is None else distance(vector, received[n]) for n, vector in own.items()}, test)
+
+
+def verdict_on(measured: Mapping[int, float | None], test: StatTest) -> Verdict:
+    """From each nonce's distance, in either scheme; None excludes it."""
+    excluded = [nonce for nonce, gap in measured.items() if gap is None]
+    distances = {nonce: gap for nonce, gap in measured.items() if gap is not None}
     if not distances:
-        raise NoVerdictError(f"no verdict: the validator has an artifact for none of the {len(own)} nonces")
+        raise NoVerdictError(f"no verdict: the validator has an artifact for none of the {len(measured)} nonces")
     mismatches = [nonce for nonce, gap in distances.items() if gap == math.inf or gap > test.dist_threshold]
     p_value = binomial_tail(len(mismatches), len(distances), test.p_mismatch)
     return Verdict(

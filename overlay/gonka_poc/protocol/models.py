@@ -19,6 +19,9 @@ REFLECTED_LAYERS: Mapping[str, str | None] = MappingProxyType(
 # The network's rule for any other architecture: the first of these that exists, or no reflections.
 LAYER_SEARCH_ORDER = ("model.layers", "transformer.h", "layers")
 
+# The decode scheme also reflects the language model inside a multimodal wrapper.
+DECODE_LAYER_SEARCH_ORDER = (*LAYER_SEARCH_ORDER, "language_model.model.layers")
+
 
 def takes_pseudo_token_ids(model_type: str) -> bool:
     return model_type == "deepseek_v4"

@@ -6,6 +6,8 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+CODEBOOK_POINTS, CODEBOOK_WIDTH = 16, 256
+
 
 def words(text: str) -> tuple[int, ...]:
     return struct.unpack(">8I", hashlib.sha256(text.encode()).digest())
@@ -17,6 +19,10 @@ def seed(text: str) -> int:
 
 def reflection_text(block_hash: str, layer: int) -> str:
     return f"{block_hash}_layer_{layer}_householder"
+
+
+def route_text(block_hash: str, nonce: int, gate: int) -> str:
+    return f"{block_hash}_n{nonce}_route_layer_{gate}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Challenge:
     seq_len: int
     k_dim: int = 12
     stronger_rng: bool = False
+    decode_steps: int = 0  # none in the prefill scheme
 
     def input_text(self, nonce: int) -> str:
         return f"{self.block_hash}_{self.public_key}_nonce{nonce}"
@@ -40,6 +47,9 @@ class Challenge:
 
     def pick_text(self, nonce: int) -> str:
         return f"{self.block_hash}_{self.public_key}_nonce_{nonce}_pick_{self.k_dim}"
+
+    def first_pick_text(self, nonce: int) -> str:
+        return f"{self.block_hash}_{self.public_key}_nonce_{nonce}_pick_{CODEBOOK_WIDTH}_decode0"
 
     def rotation_text(self, nonce: int, step: int) -> str:
         return f"{self.block_hash}_{self.public_key}_nonce_{nonce}_haar_hh_{self.k_dim}_{step}"

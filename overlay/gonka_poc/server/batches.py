@@ -1,29 +1,39 @@
 """Computes nonces in order, a batch at a time, with the next batches already in the engine's queue."""
 
 import asyncio
+import functools
 import itertools
 import logging
 import math
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gonka_poc.protocol.fraud import Trace
 from gonka_poc.protocol.seeds import Challenge
 from gonka_poc.server.engine import Engine, EngineError
 from gonka_poc.server.metrics import Metrics
+from gonka_poc.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 MAX_BATCH_SIZE = 256
 RETRY_PAUSE_SEC = 0.1
 
-Vectors = dict[int, str | None]
-Batch = dict[int, asyncio.Task[str | None]]
+Outcome = str | Trace | None
+Outcomes = dict[int, Outcome]
+Batch = dict[int, asyncio.Task[Outcome]]
 
 
-def artifact_list(vectors: Iterable[tuple[int, str | None]]) -> list[dict[str, Any]]:
-    return [{"nonce": nonce, "vector_b64": vector} for nonce, vector in vectors if vector is not None]
+def artifact_list(outcomes: Iterable[tuple[int, Outcome]]) -> list[dict[str, Any]]:
+    return [
+        {"nonce": nonce, "vector_b64": "", "k_points_steps": outcome.points}
+        if isinstance(outcome, Trace)
+        else {"nonce": nonce, "vector_b64": outcome}
+        for nonce, outcome in outcomes
+        if outcome is not None
+    ]
 
 
 async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
@@ -36,65 +46,106 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
 
 
 @dataclass(frozen=True)
+class Plan:
+    compute: Callable[[int], Coroutine[Any, Any, Outcome]]
+    batch_size: int
+    batches_in_engine: int
+    timeout_sec: float
+    timeout_variable: str
+
+    def submit(self, nonces: Iterable[int]) -> Batch:
+        return {nonce: asyncio.create_task(self.compute(nonce)) for nonce in nonces}
+
+
+@dataclass(frozen=True)
 class BatchRunner:
     """A mining batch that runs out of time is tried again; any other batch fails."""
 
     engine: Engine
     metrics: Metrics
+    settings: Settings
     work: Literal["mining", "generate"]
-    timeout_sec: float
     may_submit: asyncio.Event | None = None
 
-    async def run(self, challenge: Challenge, nonces: Iterable[int], batch_size: int) -> AsyncGenerator[Vectors]:
-        remaining, batch_size, facts = iter(nonces), min(batch_size, MAX_BATCH_SIZE), self.engine.facts
+    def _prefill_plan(self, challenge: Challenge, batch_size: int | None) -> Plan:
+        facts, settings = self.engine.facts, self.settings
+        size = min(batch_size or settings.batch_size_default, MAX_BATCH_SIZE)
         # One step can take several small batches, and the queue must still hold the next step's.
         nonces_per_step = min(facts.tokens_per_step // challenge.seq_len, MAX_BATCH_SIZE)
-        depth = (facts.steps_in_flight + 1) * max(1, math.ceil(nonces_per_step / batch_size))
+        is_mining = self.work == "mining"
+        return Plan(
+            functools.partial(self.engine.compute, challenge),
+            size,
+            batches_in_engine=(facts.steps_in_flight + 1) * max(1, math.ceil(nonces_per_step / size)),
+            timeout_sec=settings.rpc_timeout_ms / 1000 if is_mining else settings.generate_chunk_timeout_sec,
+            timeout_variable="POC_GENERATE_CHUNK_TIMEOUT_SEC",
+        )
+
+    def _decode_plan(self, challenge: Challenge, in_flight: int | None, followed: Mapping[int, Sequence[int]]) -> Plan:
+        """A decode nonce takes long, so each is handed on, and replaced, as soon as it is done."""
+        slots = self.engine.facts.slots
+        return Plan(
+            lambda nonce: self.engine.trace(challenge, nonce, followed.get(nonce)),
+            batch_size=1,
+            batches_in_engine=min(in_flight or slots, slots),
+            timeout_sec=self.settings.decode_timeout_sec,
+            timeout_variable="POC_DECODE_TIMEOUT_SEC",
+        )
+
+    async def run(
+        self,
+        challenge: Challenge,
+        nonces: Iterable[int],
+        batch_size: int | None,
+        followed: Mapping[int, Sequence[int]] | None = None,
+    ) -> AsyncGenerator[Outcomes]:
+        if challenge.decode_steps:
+            plan = self._decode_plan(challenge, batch_size, followed or {})
+        else:
+            plan = self._prefill_plan(challenge, batch_size)
+        remaining = iter(nonces)
         queued: deque[Batch] = deque()
         try:
             while True:
-                while len(queued) < depth and not (queued and self._held_back()):
-                    if not (chunk := list(itertools.islice(remaining, batch_size))):
+                while len(queued) < plan.batches_in_engine and not (queued and self._held_back()):
+                    if not (chunk := list(itertools.islice(remaining, plan.batch_size))):
                         break
                     while self.may_submit is not None and self._held_back():
                         await self.may_submit.wait()
-                    queued.append(self._submit(challenge, chunk))
+                    queued.append(plan.submit(chunk))
                 if not queued:
                     return
-                vectors = await self._finish(challenge, queued[0])
+                outcomes = await self._finish(plan, queued[0])
                 queued.popleft()
-                yield vectors
+                yield outcomes
         finally:
             await cancel_all(task for batch in queued for task in batch.values())
 
     def _held_back(self) -> bool:
         return self.may_submit is not None and not self.may_submit.is_set()
 
-    def _submit(self, challenge: Challenge, nonces: Iterable[int]) -> Batch:
-        return {nonce: asyncio.create_task(self.engine.compute(challenge, nonce)) for nonce in nonces}
-
-    async def _finish(self, challenge: Challenge, batch: Batch) -> Vectors:
-        while late := await self._wait(batch):
+    async def _finish(self, plan: Plan, batch: Batch) -> Outcomes:
+        while late := await self._wait(batch, plan.timeout_sec):
             self.metrics.timeouts.labels(self.work).inc()
             if self.work != "mining":
                 raise EngineError(
-                    f"a batch was not done after {self.timeout_sec:g} s; "
-                    "lower batch_size or raise POC_GENERATE_CHUNK_TIMEOUT_SEC"
+                    f"a batch was not done after {plan.timeout_sec:g} s; "
+                    f"lower batch_size or raise {plan.timeout_variable}"
                 )
-            logger.warning("%d nonces were not done after %g s; trying them again", len(late), self.timeout_sec)
+            logger.warning("%d nonces were not done after %g s; trying them again", len(late), plan.timeout_sec)
             await cancel_all(batch[nonce] for nonce in late)
             await asyncio.sleep(RETRY_PAUSE_SEC)
-            batch.update(self._submit(challenge, late))
-        vectors = {nonce: task.result() for nonce, task in batch.items()}
-        if not_finite := sum(vector is None for vector in vectors.values()):
+            batch.update(plan.submit(late))
+        outcomes = {nonce: task.result() for nonce, task in batch.items()}
+        if not_finite := sum(outcome is None for outcome in outcomes.values()):
             logger.warning("%d of %d nonces have no artifact: the model's output is not finite", not_finite, len(batch))
         self.metrics.nonces.labels(self.work, "not_finite").inc(not_finite)
         self.metrics.nonces.labels(self.work, "artifact").inc(len(batch) - not_finite)
-        return vectors
+        return outcomes
 
-    async def _wait(self, batch: Batch) -> list[int]:
+    async def _wait(self, batch: Batch, timeout_sec: float) -> list[int]:
         """The nonces that are not done in time. The first error is raised at once."""
-        done, _ = await asyncio.wait(batch.values(), timeout=self.timeout_sec, return_when=asyncio.FIRST_EXCEPTION)
+        done, _ = await asyncio.wait(batch.values(), timeout=timeout_sec, return_when=asyncio.FIRST_EXCEPTION)
         for task in done:
             task.result()
         return [nonce for nonce, task in batch.items() if task not in done]

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, Fin
 
 from gonka_poc.protocol.fraud import StatTest
 from gonka_poc.protocol.seeds import Challenge
+from gonka_poc.server.engine import MAX_DECODE_STEPS
 
 # The rotation costs k_dim squared, on the API process's own thread. The network uses 12.
 MAX_K_DIM = 512
@@ -24,6 +25,10 @@ class Params(BaseModel):
     scheme: Literal["prefill", "decode"] | None = "prefill"
     max_tokens: Int64 | None = 0
 
+    @property
+    def is_decode(self) -> bool:
+        return bool(self.decode) or self.scheme == "decode"
+
 
 class WorkBody(BaseModel):
     block_hash: Name
@@ -39,6 +44,8 @@ class WorkBody(BaseModel):
     @property
     def challenge(self) -> Challenge:
         params = self.params
+        if params.is_decode:
+            return Challenge(self.block_hash, self.public_key, params.seq_len, decode_steps=params.max_tokens or 0)
         return Challenge(self.block_hash, self.public_key, params.seq_len, params.k_dim, bool(self.poc_stronger_rng))
 
     @property
@@ -57,9 +64,14 @@ def _unless_oversized(vector_b64: str) -> str:
     return vector_b64 if len(vector_b64) <= 4 * MAX_K_DIM else ""
 
 
+def _unless_too_many(points: list[int]) -> list[int]:
+    return points if len(points) <= MAX_DECODE_STEPS + 1 else []
+
+
 class Artifact(BaseModel):
     nonce: Int64
     vector_b64: Annotated[str, AfterValidator(_unless_oversized)]
+    k_points_steps: Annotated[list[int], FailFast(), AfterValidator(_unless_too_many)] | None = None
 
 
 class Validation(BaseModel):

@@ -1,9 +1,15 @@
 """What the server needs from an inference engine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
+from gonka_poc.protocol.fraud import Trace
 from gonka_poc.protocol.seeds import Challenge
+
+MAX_DECODE_STEPS = 4096
+
+CodebookOrigin = Literal["published", "rebuilt"]
 
 
 class EngineError(RuntimeError):
@@ -17,6 +23,8 @@ class EngineFacts:
     max_seq_len: int
     steps_in_flight: int
     tokens_per_step: int
+    slots: int = 1
+    codebook: CodebookOrigin | None = None  # None while the decode scheme is off
 
 
 class Engine(Protocol):
@@ -24,6 +32,9 @@ class Engine(Protocol):
 
     async def compute(self, challenge: Challenge, nonce: int) -> str | None:
         """The nonce's artifact, or None if it has none. Calls are served in order, and cancelling one withdraws it."""
+
+    async def trace(self, challenge: Challenge, nonce: int, followed: Sequence[int] | None) -> Trace | None:
+        """The same for the decode scheme. The steps are seeded by the `followed` points, or else by their own."""
 
     async def suspend_inference(self) -> None:
         """Abort all inference, and admit none until `resume_inference`."""

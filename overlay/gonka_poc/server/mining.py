@@ -32,8 +32,8 @@ class Round:
 class Miner:
     def __init__(self, engine: Engine, courier: Courier) -> None:
         self._engine, self._courier = engine, courier
-        self._settings, self._metrics = courier.settings, courier.metrics
-        self._batches = BatchRunner(engine, self._metrics, "mining", self._settings.rpc_timeout_ms / 1000)
+        self._metrics = courier.metrics
+        self._batches = BatchRunner(engine, self._metrics, courier.settings, "mining")
         self._round: Round | None = None
         self._last_attempts: set[asyncio.Task[None]] = set()
         self.idle = asyncio.Event()
@@ -60,9 +60,12 @@ class Miner:
         if (current := self._round) is None:
             return {"status": "IDLE", "config": None, "stats": None}
         body, age = current.body, time.monotonic() - current.started
+        config = body.model_dump(include=CONFIG_FIELDS) | body.params.model_dump(include={"seq_len", "k_dim"})
+        if body.params.is_decode:
+            config |= {"decode": True, "max_tokens": body.params.max_tokens}
         return {
             "status": "GENERATING",
-            "config": body.model_dump(include=CONFIG_FIELDS) | body.params.model_dump(include={"seq_len", "k_dim"}),
+            "config": config,
             "stats": {"total_processed": current.processed, "nonces_per_second": current.processed / max(age, 1e-9)},
         }
 
@@ -70,12 +73,11 @@ class Miner:
         await self._engine.suspend_inference()
         body = current.body
         nonces = round_nonces(body.node_id, body.node_count, body.group_id, body.n_groups)
-        batch_size = body.batch_size or self._settings.batch_size_default
-        async with aclosing(self._batches.run(body.challenge, nonces, batch_size)) as batches:
-            async for vectors in batches:
-                current.processed += len(vectors)
+        async with aclosing(self._batches.run(body.challenge, nonces, body.batch_size)) as batches:
+            async for outcomes in batches:
+                current.processed += len(outcomes)
                 if current.outbox is not None:
-                    current.outbox.add(vectors)
+                    current.outbox.add(outcomes)
 
     def _end(self, current: Round) -> None:
         self._round = None

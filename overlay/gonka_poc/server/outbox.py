@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from gonka_poc.protocol.artifacts import encoding
-from gonka_poc.server.batches import Vectors, artifact_list, cancel_all
+from gonka_poc.server.batches import Outcome, Outcomes, artifact_list, cancel_all
 from gonka_poc.server.bodies import RoundBody
 from gonka_poc.server.callbacks import Courier, Payload
 
@@ -17,12 +17,12 @@ class Outbox:
     def __init__(self, body: RoundBody, courier: Courier) -> None:
         self._body, self._courier, self._metrics = body, courier, courier.metrics
         self._url = f"{body.url}/generated"
-        self._buffer: deque[tuple[int, str]] = deque(maxlen=courier.settings.callback_max_artifacts)
-        self._under_way: list[tuple[int, str]] = []
+        self._buffer: deque[tuple[int, Outcome]] = deque(maxlen=courier.settings.callback_max_artifacts)
+        self._under_way: list[tuple[int, Outcome]] = []
         self._sender = asyncio.create_task(self._send_at_intervals())
 
-    def add(self, vectors: Vectors) -> None:
-        artifacts = [(nonce, vector) for nonce, vector in vectors.items() if vector is not None]
+    def add(self, outcomes: Outcomes) -> None:
+        artifacts = [(nonce, outcome) for nonce, outcome in outcomes.items() if outcome is not None]
         offered = len(self._buffer) + len(artifacts)
         self._buffer.extend(artifacts)
         self._metrics.lost_artifacts.inc(offered - len(self._buffer))

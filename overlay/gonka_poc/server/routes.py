@@ -80,7 +80,9 @@ class PocApi:
         return JSONResponse({"status": "OK", "pow_status": {"status": "STOPPED"}})
 
     async def get_versions(self) -> Response:
-        return JSONResponse({**self.versions, "poc_validation_inference": self.service is not None})
+        codebook = None if self.service is None else self.service.facts.codebook
+        decode = {"poc_decode": "off" if codebook is None else "experimental", "poc_decode_codebook": codebook}
+        return JSONResponse({**self.versions, "poc_validation_inference": self.service is not None, **decode})
 
 
 async def _refuse(request: Request, refusal: Exception) -> Response:

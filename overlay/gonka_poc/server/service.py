@@ -16,20 +16,19 @@ from gonka_poc.server.mining import Miner
 
 class Service:
     def __init__(self, engine: Engine, courier: Courier) -> None:
-        self._facts, self._settings = engine.facts, courier.settings
+        self.facts, self._settings = engine.facts, courier.settings
         self.miner = Miner(engine, courier)
-        timeout_sec = self._settings.generate_chunk_timeout_sec
-        batches = BatchRunner(engine, courier.metrics, "generate", timeout_sec, may_submit=self.miner.idle)
-        self._generator = Generator(batches, self._settings.batch_size_default)
+        batches = BatchRunner(engine, courier.metrics, self._settings, "generate", may_submit=self.miner.idle)
+        self._generator = Generator(batches)
         self.jobs = JobQueue(self._generator, courier)
         self._awaited_nonces = 0
 
     def start_round(self, body: RoundBody) -> None:
-        check_round(body, self._facts, self._settings.callback_allowed_hosts)
+        check_round(body, self.facts, self._settings.callback_allowed_hosts)
         self.miner.start(body)
 
     async def generate(self, body: GenerateBody) -> Payload:
-        check_generate(body, self._facts, self._settings.callback_allowed_hosts)
+        check_generate(body, self.facts, self._settings.callback_allowed_hosts)
         count = len(body.nonces)
         if not body.wait:
             return {"status": "queued", "request_id": self.jobs.add(body), "queued_count": count}

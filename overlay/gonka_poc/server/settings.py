@@ -23,6 +23,7 @@ class Settings(BaseModel):
     batch_size_default: PositiveInt = 32
     rpc_timeout_ms: PositiveFloat = 60_000
     generate_chunk_timeout_sec: PositiveFloat = 60
+    decode_timeout_sec: PositiveFloat = 600
     generate_result_ttl_sec: PositiveFloat = 300
     max_queued_nonces: PositiveInt = 100_000
     callback_interval_sec: PositiveFloat = 5
