@@ -21,6 +21,7 @@ from veneer.drift.rules import (
     choices,
     dead,
     declared,
+    exceptions,
     guards,
     imports,
     messages,
@@ -29,6 +30,7 @@ from veneer.drift.rules import (
     requirements,
     results,
     settings,
+    source_edits,
     stand_ins,
     strings,
     subclasses,
@@ -36,8 +38,8 @@ from veneer.drift.rules import (
 from veneer.errors import VeneerError
 
 _RULES = (
-    *(imports, attributes, guards, calls, results, overrides, reach),
-    *(subclasses, stand_ins, declared, choices, settings, strings, messages, requirements, bodies),
+    *(imports, attributes, guards, calls, results, exceptions, overrides, reach),
+    *(subclasses, stand_ins, declared, choices, settings, strings, messages, source_edits, requirements, bodies),
 )
 _STACK_DEPTH = 6000
 

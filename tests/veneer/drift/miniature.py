@@ -57,3 +57,4 @@ def assert_as_marked(miniature, upstream, overlay):
     report = miniature.check(*split(upstream), overlay)
     expected = [(at, mark[1]) for at, mark in enumerate(marks, 1) if mark]
     assert [(finding.line, finding.kind) for finding in report.findings] == expected, report.findings
+    return report

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from veneer.drift.model import inference, members
 from veneer.drift.model.binding import Parameter, Signature
-from veneer.drift.model.syntax import decorators, keyword, name_of, string
+from veneer.drift.model.scopes import bindings
+from veneer.drift.model.syntax import decorators, keyword, name_of, source_of, string
 from veneer.drift.model.values import Function
 from veneer.drift.model.world import World, remembered
 
@@ -26,6 +27,15 @@ def constructor(world: World, cls: ast.ClassDef) -> Signature | None:
 
 def is_frozen(world: World, cls: ast.ClassDef) -> bool:
     return _option(cls, "frozen") is True or "NamedTuple" in members.all_foreign_bases(world, cls)
+
+
+def is_closed(world: World, cls: ast.ClassDef) -> bool:
+    """Whether instances refuse attributes that the class does not declare."""
+    bases = members.all_foreign_bases(world, cls) - {"ABC", "Generic"}
+    if bases == {"Struct"}:
+        return not any(_option(ancestor, "dict") for ancestor in members.lineage(world, cls))
+    slotted = (_option(c, "slots") is True or "__slots__" in bindings(c) for c in members.lineage(world, cls))
+    return (bases == {"NamedTuple"} or (not bases and all(slotted))) and "__dict__" not in source_of(cls).mentions
 
 
 def _has_fields(world: World, cls: ast.ClassDef) -> bool:

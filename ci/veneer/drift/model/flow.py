@@ -12,7 +12,6 @@ from veneer.drift.model.scopes import (
     caught,
     guards,
     is_written,
-    position,
     rebound_elsewhere,
     scope_of,
 )
@@ -32,6 +31,7 @@ from veneer.drift.model.syntax import (
 )
 from veneer.drift.model.values import Module, Super
 from veneer.drift.model.world import World, remembered
+from veneer.drift.plain.building import position
 
 _DRIFT_ERRORS = IMPORT_ERRORS | {"AttributeError", "TypeError"}
 
@@ -194,8 +194,10 @@ def is_reachable(world: World, node: ast.AST) -> bool:
 
 
 def _precedes(binding: ast.AST, use: ast.AST) -> bool:
+    if isinstance(binding, ast.arg):
+        return True
     statement = statement_of(binding)
-    if isinstance(parent(binding), ast.NamedExpr | ast.arguments) or statement is not statement_of(use):
+    if isinstance(parent(binding), ast.NamedExpr) or statement is not statement_of(use):
         return position(binding) < position(use)
     return isinstance(statement, ast.With | ast.AsyncWith) and position(binding) < position(use)
 

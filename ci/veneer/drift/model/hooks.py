@@ -1,11 +1,12 @@
 """Where the overlay puts code of its own in upstream's place: overrides, monkey patches and declared patches."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from veneer.drift.model import conditions, flow, inference, members, parameters, signatures
+from veneer.drift.model import conditions, flow, inference, installers, members, parameters, signatures
 from veneer.drift.model.binding import Signature
 from veneer.drift.model.overlay import DeclaredPatch
 from veneer.drift.model.scopes import assigned, bindings, is_bare_annotation, is_written
@@ -27,18 +28,21 @@ from veneer.drift.model.values import Class, Function, Instance, Member, Module,
 from veneer.drift.model.world import World, remembered
 
 Site = ast.AST | DeclaredPatch
+Style = Literal["override", "patch", "wrap"]  # a wrap's handler takes the original first
 
+_ORIGINAL = re.compile(r"_?(orig\w*|wrapped|fn|func|function|call_next)")
 _WRAPPERS = {"staticmethod", "classmethod", "property", "MethodType", "cache", "lru_cache", "wraps", "update_wrapper"}
 
 
 @dataclass(frozen=True)
 class Hook:
     site: Site
-    style: Literal["override", "patch", "wrap"]  # a wrap's handler takes the original first
+    style: Style
     owner: Owner
     name: str
     replacement: Function | Class | None
     wrapper: str = ""  # staticmethod, MethodType and the like, around a patch
+    is_implied: bool = False  # a helper of the overlay's applies it
 
     @property
     def function(self) -> Callee | None:
@@ -60,7 +64,9 @@ def learn_patch_parameters(world: World) -> None:
     """Give each patch's parameters the types of the function that it replaces."""
     learnt: dict[ast.AST, Values | ast.arg] = {}
     for hook in _patches(world):
-        if hook.function is None or (isinstance(parent(hook.function), ast.ClassDef) and not hook.wrapper):
+        if hook.function is None or (
+            isinstance(parent(hook.function), ast.ClassDef) and not hook.wrapper and hook.site is not hook.function
+        ):
             continue
         original = target_function(world, hook)
         leading: list[Values] = [(Function(original),) if original else ()] if hook.style == "wrap" else []
@@ -181,19 +187,27 @@ def _patches(world: World) -> Iterator[Hook]:
             for owner in owners(receivers)[:1]:
                 if members.is_tied(world, owner) and (isinstance(owner, Module) or is_upstream(owner.node)):
                     yield Hook(site, "patch", owner, name, *_replacement(world, value))
+        yield from _implied(world, source)
     for declared in world.overlay.patches:
         if declared.patch.handler and world.overlay.applies(declared, world.release.version):
             handlers = members.resolve(world, declared.patch.handler or "") or ()
             handler = next((value for value in handlers if isinstance(value, Function | Class)), None)
-            holders, name = holder_of(world, declared.patch.target)
+            holders, name = installers.holder_of(world, declared.patch.target)
             for owner in owners(holders)[:1]:
                 yield Hook(declared, "wrap" if declared.patch.kind == "wrap" else "patch", owner, name, handler)
 
 
-def holder_of(world: World, path: str) -> tuple[Values, str]:
-    """The owner of the last name of a path, and that name."""
-    cut = max(path.rfind("."), path.rfind(":"))
-    return members.resolve(world, path[:cut]) or (), path[cut + 1 :]
+def _implied(world: World, source: Source) -> Iterator[Hook]:
+    for site, holders, name, value, is_direct in installers.installations(world, source):
+        for owner in owners(holders)[:1]:
+            if isinstance(owner, Module) or is_upstream(owner.node):
+                ours, wrapper = _replacement(world, value)
+                names = [p.arg for p in positional_parameters(ours.node)] if isinstance(ours, Function) else []
+                takes_original = bool(names) and bool(_ORIGINAL.fullmatch(names[0]))
+                is_handler = takes_original and names[1:] not in ([], ["instance", "args", "kwargs"])
+                is_plain = is_direct and not takes_original
+                style: Style = "wrap" if is_handler else "patch"
+                yield Hook(site, style, owner, name, ours if is_handler or is_plain else None, wrapper, is_implied=True)
 
 
 def _assignments(world: World, source: Source) -> Iterator[tuple[ast.AST, Values, str, ast.AST]]:
@@ -203,7 +217,7 @@ def _assignments(world: World, source: Source) -> Iterator[tuple[ast.AST, Values
         elif isinstance(node, ast.Call) and name_of(node) in ("setattr", "object", "patch"):
             given = [*node.args, *filter(None, [keyword(node, "new")])]
             if len(given) == 2 and (path := string(given[0])):
-                yield node, *holder_of(world, path), given[1]
+                yield node, *installers.holder_of(world, path), given[1]
             elif len(given) == 3:
                 for name in conditions.strings(world, given[1]):
                     yield node, inference.infer(world, given[0]), name, given[2]

@@ -2,10 +2,11 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 
-from veneer.drift.model import annotations, conditions, flow, members, parameters
-from veneer.drift.model.scopes import assigned, bindings, guards, is_written, position
+from veneer.drift.model import annotations, conditions, filling, flow, members, parameters
+from veneer.drift.model.scopes import assigned, bindings, guards, is_written
 from veneer.drift.model.syntax import (
     Def,
     class_of,
@@ -14,6 +15,7 @@ from veneer.drift.model.syntax import (
     is_generator,
     is_property,
     is_upstream,
+    keyword,
     name_of,
     parent,
     returned,
@@ -35,10 +37,12 @@ from veneer.drift.model.values import (
     union,
 )
 from veneer.drift.model.world import World, remembered
+from veneer.drift.plain.building import position
 
 _PASS_THROUGH = {"copy.copy", "copy.deepcopy", "dataclasses.replace", "weakref.proxy", "inspect.unwrap"}
 _REGROUPING = {f"builtins.{name}" for name in ("dict", "max", "min", "next", "zip")}
 _SAME_ITEMS = {f"builtins.{name}" for name in ("list", "tuple", "set", "sorted", "reversed", "iter")}
+_RESOLVER = re.compile(r"resolve|qualname|^locate$|import_(string|from|obj|attr|class)|load_(obj|class)")
 
 
 @remembered(on_cycle=())
@@ -50,6 +54,10 @@ def infer(world: World, node: ast.AST) -> Values:
             return _name(world, node)
         case ast.Attribute():
             return _narrowed(world, node) or attribute(world, infer(world, node.value), node.attr)
+        case ast.Call(ast.Attribute(original, "model_copy" | "_replace")):
+            return infer(world, original)
+        case ast.Call(_, [path]) if _RESOLVER.search(name_of(node)) and (named := _named(world, path)):
+            return named
         case ast.Call():
             return union(_result(world, callee, node) for callee in infer(world, node.func))
         case ast.Subscript():
@@ -75,6 +83,10 @@ def infer(world: World, node: ast.AST) -> Values:
             return (NONE if node.value is None else Foreign(f"builtins.{type(node.value).__name__}"),)
         case ast.Tuple() if not any(isinstance(part, ast.Starred) for part in node.elts):
             return (Collection("tuple", tuple(infer(world, part) for part in node.elts)),)
+        case ast.MatchAs(ast.MatchClass(cls)):
+            return _instances(world, cls)
+        case ast.List([]) | ast.Dict([]) if not is_upstream(node):
+            return filling.filled(world, node)
         case ast.List() | ast.Set():
             return (Collection("sequence", (union(infer(world, part) for part in node.elts[:8]),)),)
         case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
@@ -99,6 +111,10 @@ def carries_upstream(world: World, values: Values) -> bool:
         or (isinstance(value, Collection) and carries_upstream(world, union(value.items)))
         for value in values
     )
+
+
+def _named(world: World, path: ast.expr) -> Values:
+    return union(members.resolve(world, text) or () for text in conditions.strings(world, path) if in_vllm(text))
 
 
 def _name(world: World, node: ast.Name) -> Values:
@@ -307,6 +323,8 @@ def _foreign_result(world: World, name: str, call: ast.Call) -> Values:
             return annotations.promised(world, annotation)
         case "importlib.import_module" | "sys.modules.get", [asked, *_]:
             return union(module(world, text) for text in conditions.strings(world, asked))
+        case "builtins.__import__", [asked, *more] if len(more) > 2 or keyword(call, "fromlist"):
+            return _named(world, asked)
         case "builtins.object.__new__", [cls_argument]:
             return _instances(world, cls_argument)
         case "builtins.enumerate", [items, *_]:

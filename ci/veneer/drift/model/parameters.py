@@ -2,7 +2,7 @@
 
 import ast
 
-from veneer.drift.model import annotations, inference, members
+from veneer.drift.model import annotations, inference, members, namesakes, signatures
 from veneer.drift.model.syntax import (
     Callee,
     Def,
@@ -10,11 +10,12 @@ from veneer.drift.model.syntax import (
     decorators,
     is_upstream,
     keyword,
+    name_of,
     parent,
     positional_parameters,
 )
-from veneer.drift.model.values import Class, Function, Instance, Super, Values, union
-from veneer.drift.model.world import World
+from veneer.drift.model.values import NONE, Class, Function, Instance, Super, Values, union
+from veneer.drift.model.world import World, remembered
 
 _MOST_CALLERS = 4
 _COMMON_NAME = 40
@@ -31,43 +32,104 @@ def passed_to(world: World, parameter: ast.arg) -> Values:
         return declared or inference.infer(world, patched)
     if any(isinstance(value, Function) for value in patched):  # says more than `Callable[..., T]` does
         return patched
-    if declared or patched:
-        return declared or patched
-    cls = parent(function)
-    if isinstance(cls, ast.ClassDef) and isinstance(function, Def):
-        kinds = decorators(function)
-        if "staticmethod" not in kinds and [parameter] == positional_parameters(function)[:1]:
-            on_class = "classmethod" in kinds or function.name in ("__new__", "__init_subclass__")
-            return (Class(cls, exact=False) if on_class else Instance(cls),)
-        if not is_upstream(function):
-            for base in members.member(world, Super(cls), function.name).definitions[:1]:
-                if isinstance(base, Def) and (same := counterpart(function, parameter, base)):
-                    return inference.infer(world, same)
-    return (
-        () if is_upstream(function) or isinstance(function, ast.Lambda) else _from_callers(world, function, parameter)
-    )
+    if found := declared or patched or _as_method(world, function, parameter):
+        return found
+    if is_upstream(function):
+        return ()
+    found = _from_callers(world, function, parameter) or _as_callback(world, function, parameter)
+    return found or _default(world, function, parameter) or namesakes.of_parameter(world, parameter)
 
 
 def counterpart(function: Callee, parameter: ast.arg, original: Callee, offset: int = 0) -> ast.arg | None:
     """The parameter of `original` that `parameter` stands for: by name, else by place."""
     theirs, ours = positional_parameters(original), positional_parameters(function)[offset:]
     named = [candidate for candidate in (*theirs, *original.args.kwonlyargs) if candidate.arg == parameter.arg]
-    if named or parameter not in ours or len(ours) != len(theirs) or getattr(original, "name", "") == "__init__":
+    if named or parameter not in ours or getattr(original, "name", "") == "__init__":
         return named[0] if named else None
-    return theirs[ours.index(parameter)]
+    at = ours.index(parameter)
+    is_aligned = len(ours) == len(theirs) or (function.args.vararg is not None and at < len(theirs))
+    return theirs[at] if is_aligned else None
 
 
-def _from_callers(world: World, function: Def, parameter: ast.arg) -> Values:
+def _as_method(world: World, function: Callee, parameter: ast.arg) -> Values:
     cls = parent(function)
-    constructs = function.name == "__init__" and isinstance(cls, ast.ClassDef)
-    mentions = world.overlay.mentions.get(getattr(cls, "name", "") if constructs else function.name, [])
+    if not isinstance(cls, ast.ClassDef) or not isinstance(function, Def):
+        return ()
+    kinds = decorators(function)
+    hosts = [cls] if is_upstream(cls) else _hosts(world, cls)
+    if "staticmethod" not in kinds and [parameter] == positional_parameters(function)[:1]:
+        on_class = "classmethod" in kinds or function.name in ("__new__", "__init_subclass__")
+        return tuple(Class(host, exact=False) if on_class else Instance(host) for host in hosts)
+    for host in () if is_upstream(function) else hosts:
+        classes = members.lineage(world, host)
+        inherited = members.member(world, Super(cls), function.name).definitions if host is cls else ()
+        later = members.class_member(world, tuple(filter(is_upstream, classes)), function.name).definitions
+        for base in (inherited or later)[:1]:
+            if isinstance(base, Def) and (same := counterpart(function, parameter, base)):
+                return inference.infer(world, same)
+    return ()
+
+
+@remembered(on_cycle=[])
+def _hosts(world: World, cls: ast.ClassDef) -> list[ast.ClassDef]:
+    """The classes whose instances a method gets. Those of a mixin are the classes that it is mixed into."""
+    if members.is_tied(world, Class(cls)):
+        return [cls]
+    heirs = [heir for use in world.overlay.mentions.get(cls.name, ()) if isinstance(heir := parent(use), ast.ClassDef)]
+    mixed = [heir for heir in heirs if members.is_tied(world, Class(heir)) and cls in members.lineage(world, heir)]
+    return [cls, *(mixed[:1] or namesakes.extended_by(world, cls))]
+
+
+def _uses(world: World, function: Callee) -> list[ast.AST]:
+    """The expressions that may stand for a function."""
+    holder = parent(function)
+    if isinstance(function, ast.Lambda) and not isinstance(holder, ast.Assign):
+        return [function]
+    named = holder.targets[0] if isinstance(holder, ast.Assign) else function
+    constructs = name_of(function) == "__init__" and isinstance(holder, ast.ClassDef)
+    mentions = world.overlay.mentions.get(name_of(holder if constructs else named), [])
+    return mentions if len(mentions) < _COMMON_NAME else []
+
+
+def _from_callers(world: World, function: Callee, parameter: ast.arg) -> Values:
+    called = parent(function) if name_of(function) == "__init__" else function
     found: list[Values] = []
-    for call in filter(None, map(call_of, mentions if len(mentions) < _COMMON_NAME else ())):
+    for call in filter(None, map(call_of, _uses(world, function))):
         for callee in inference.infer(world, call.func):
-            if isinstance(callee, Class | Function) and callee.node is (cls if constructs else function):
+            if isinstance(callee, Class | Function) and callee.node is called:
                 places = positional_parameters(function)[isinstance(callee, Class) or callee.bound :]
                 given = dict(zip(places, call.args, strict=False)).get(parameter) or keyword(call, parameter.arg)
                 found += [inference.infer(world, given)] if given else []
         if len(found) >= _MOST_CALLERS:
             break
     return union(found)
+
+
+def _as_callback(world: World, function: Callee, parameter: ast.arg) -> Values:
+    """From the call that the function is handed to: as a sort key, or as a `Callable[[...], R]`."""
+    places = positional_parameters(function)
+    if parameter not in places or isinstance(parent(function), ast.ClassDef):
+        return ()
+    for use in _uses(world, function):
+        given = parent(use)
+        call = parent(given) if isinstance(given, ast.keyword) else given
+        if not isinstance(call, ast.Call) or call.func is use:
+            continue
+        name = given.arg if isinstance(given, ast.keyword) else None
+        if name == "key" and name_of(call) in ("sorted", "min", "max", "sort"):
+            items = call.args[0] if call.args else getattr(call.func, "value", call.func)
+            return inference.elements(world, inference.infer(world, items))
+        for signature in signatures.of_callee(world, call.func):
+            by_place = dict(zip(list[ast.AST](call.args), signature.places, strict=False))
+            taker = signature.keywords.get(name) if name else by_place.get(use)
+            for part in ast.walk(taker.annotation) if taker and taker.annotation else ():
+                match part:
+                    case ast.Subscript(_, ast.Tuple([ast.List(types), _])) if places.index(parameter) < len(types):
+                        return annotations.promised(world, types[places.index(parameter)])
+    return ()
+
+
+def _default(world: World, function: Callee, parameter: ast.arg) -> Values:
+    default = signatures.declared(function).keywords.get(parameter.arg)
+    values = inference.infer(world, default.default) if default and default.default else ()
+    return tuple(value for value in values if value != NONE and (isinstance(value, Function | Class | Instance)))

@@ -19,6 +19,7 @@ from veneer.drift.model.syntax import (
     source_of,
     string,
 )
+from veneer.drift.plain.building import position
 
 Bindings = dict[str, list[ast.AST]]
 
@@ -55,7 +56,9 @@ def bindings(scope: ast.AST) -> Bindings:
         node = pending.pop()
         if isinstance(node, ast.alias):
             found.setdefault(node.asname or node.name.partition(".")[0], []).append(node)
-        elif isinstance(node, Def | ast.ClassDef | ast.arg) or (isinstance(node, ast.Name) and is_written(node)):
+        elif isinstance(node, Def | ast.ClassDef | ast.arg | ast.MatchAs) or (
+            isinstance(node, ast.Name) and is_written(node)
+        ):
             found.setdefault(name_of(node), []).append(node)
         if not isinstance(node, Scope):
             pending.extend(ast.iter_child_nodes(node))
@@ -129,10 +132,6 @@ def assigned(target: ast.AST) -> ast.expr | None:
     """The expression that is assigned to `target` as a whole."""
     above = parent(target)
     return above.value if isinstance(above, ast.Assign | ast.AnnAssign | ast.NamedExpr) else None
-
-
-def position(node: ast.AST) -> tuple[int, int]:
-    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
 def block_of(node: ast.AST) -> list[ast.stmt]:

@@ -6,7 +6,17 @@ from dataclasses import replace
 from veneer.drift.model import fields, flow, inference, members
 from veneer.drift.model.binding import Arguments, Parameter, Signature
 from veneer.drift.model.scopes import bindings, is_written, scope_of
-from veneer.drift.model.syntax import Callee, Def, call_of, name_of, parent, positional_parameters, source_of, string
+from veneer.drift.model.syntax import (
+    Callee,
+    Def,
+    call_of,
+    is_upstream,
+    name_of,
+    parent,
+    positional_parameters,
+    source_of,
+    string,
+)
 from veneer.drift.model.values import Class, Function, Instance, Value
 from veneer.drift.model.world import World, remembered
 
@@ -80,7 +90,10 @@ def arguments_of(world: World, call: ast.Call) -> Arguments:
     more_places = more_names = False
     for argument in call.args:
         items = inference.origin(world, argument.value) if isinstance(argument, ast.Starred) else None
-        if isinstance(items, ast.Tuple) and not any(isinstance(item, ast.Starred) for item in items.elts):
+        is_fixed = isinstance(items, ast.Tuple) or (
+            isinstance(argument, ast.Starred) and not _other_uses(argument.value)
+        )
+        if is_fixed and isinstance(items, ast.Tuple | ast.List) and ast.Starred not in map(type, items.elts):
             placed += [] if more_places else items.elts
         elif items is not None:
             more_places = True
@@ -93,28 +106,56 @@ def arguments_of(world: World, call: ast.Call) -> Arguments:
     return Arguments(tuple(placed), named, more_places, more_names)
 
 
-def _entries(world: World, mapping: ast.expr) -> tuple[dict[str, ast.expr], bool]:
+def _other_uses(value: ast.expr) -> list[ast.AST]:
+    """The other reads of a name in its scope, any of which may change what it holds."""
+    uses = source_of(value).mentions.get(value.id, ()) if isinstance(value, ast.Name) else ()
+    reads = (use for use in uses if isinstance(use, ast.Name) and use is not value and not is_written(use))
+    return [use for use in reads if not isinstance(parent(use), ast.keyword) and scope_of(use) is scope_of(value)]
+
+
+def _entries(world: World, mapping: ast.expr, depth: int = 4) -> tuple[dict[str, ast.expr], bool]:
     """The known keys of a `**mapping`, and whether those are all."""
-    match inference.origin(world, mapping):
-        case ast.Dict() as display:
-            pairs = [(string(key), value) for key, value in zip(display.keys, display.values, strict=True)]
-        case ast.Call(ast.Name("dict"), []) as call:
-            pairs = [(given.arg, given.value) for given in call.keywords]
-        case _:
-            pairs = [(None, mapping)]
-    complete = all(key for key, _ in pairs)
-    entries = {key: value for key, value in pairs if key}
-    for use in source_of(mapping).mentions.get(mapping.id, ()) if isinstance(mapping, ast.Name) else ():
+    entries, complete = _spelled_entries(world, inference.origin(world, mapping), depth)
+    for use in _other_uses(mapping):
         above = parent(use)
-        if not isinstance(use, ast.Name) or is_written(use) or isinstance(above, ast.keyword):
+        method = call_of(above) if isinstance(above, ast.Attribute) else None
+        key = string(
+            above.slice if isinstance(above, ast.Subscript) else method.args[0] if method and method.args else None
+        )
+        is_set = (isinstance(above, ast.Subscript) and is_written(above)) or name_of(method) == "setdefault"
+        if key and is_set and isinstance(above, ast.expr):
+            entries |= {key: above} if _happens(world, above) else {}
+            complete &= _happens(world, above) or not flow.is_reachable(world, above)
             continue
-        if scope_of(use) is scope_of(mapping):
-            complete = False
-            if isinstance(above, ast.Subscript) and is_written(above) and (key := string(above.slice)):
-                if flow.is_reachable(world, above):
-                    entries[key] = above
-            elif isinstance(above, ast.Attribute) and (method := call_of(above)) and above.attr == "pop":
-                entries.pop(string(method.args[0]) or "" if method.args else "", None)
-            elif isinstance(above, ast.Subscript) and isinstance(above.ctx, ast.Del):
-                entries.pop(string(above.slice) or "", None)
+        complete = False
+        if name_of(method) == "pop" or isinstance(getattr(above, "ctx", None), ast.Del):
+            entries.pop(key or "", None)
+        elif method and name_of(method) == "update" and _happens(world, method):
+            entries |= _spelled_entries(world, method, depth)[0]
+    return entries, complete
+
+
+def _happens(world: World, node: ast.AST) -> bool:
+    return flow.is_reachable(world, node) if is_upstream(node) else flow.runs(world, node)
+
+
+def _spelled_entries(world: World, node: ast.AST, depth: int) -> tuple[dict[str, ast.expr], bool]:
+    pairs: list[tuple[str | None, ast.expr]]  # without a key, the value is a further mapping
+    match node:
+        case ast.Dict(keys, values):
+            pairs = [((string(key) or "") if key else None, value) for key, value in zip(keys, values, strict=True)]
+        case ast.Call(ast.Name("dict") | ast.Attribute(_, "update"), mappings, named):
+            pairs = [*((None, mapping) for mapping in mappings), *((given.arg, given.value) for given in named)]
+        case ast.BinOp(left, ast.BitOr(), right):
+            pairs = [(None, left), (None, right)]
+        case _:
+            return {}, False
+    entries: dict[str, ast.expr] = {}
+    complete = True
+    for key, value in pairs:
+        more, is_all = (
+            ({key: value}, True) if key else _entries(world, value, depth - 1) if key is None and depth else ({}, False)
+        )
+        entries |= more
+        complete &= is_all
     return entries, complete

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
+from veneer.drift import plain
+
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Callee = Def | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -51,6 +53,7 @@ class Source:
 def parse(path: Path, name: str, *, upstream: bool) -> Source:
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(path.read_bytes(), str(path))
+    tree = tree if upstream else plain.rewrite(tree)
     source = Source(path, name, upstream, tree, adopt(tree))
     vars(tree)["source"] = source
     return source
@@ -135,6 +138,8 @@ def name_of(node: ast.AST | None) -> str:
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.alias(name=name):
             return name
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.MatchAs(name=str(name)):
             return name
         case ast.Call(func=inner) | ast.Subscript(value=inner):
             return name_of(inner)

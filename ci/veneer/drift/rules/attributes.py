@@ -24,6 +24,7 @@ from veneer.drift.model.syntax import (
     string,
 )
 from veneer.drift.model.values import (
+    NONE,
     Class,
     Collection,
     Foreign,
@@ -64,6 +65,33 @@ def check(change: Change) -> Iterator[Finding]:
             yield from _operator(change, node, f"{values[0].name}.{name}", name)
         elif name in _CACHE_METHODS:
             yield from _uncached(change, node, receiver, name)
+    yield from _special_methods(change)
+
+
+def _special_methods(change: Change) -> Iterator[Finding]:
+    for node in change.nodes(ast.AST):
+        match node:
+            case ast.Call(ast.Name("len"), [subject]):
+                names = ["__len__"]
+            case ast.For(iter=subject) | ast.comprehension(iter=subject):
+                names = ["__iter__", "__getitem__"]
+            case ast.Subscript(subject):
+                names = ["__setitem__" if is_written(node) else "__getitem__"]
+            case ast.withitem(subject):
+                names = ["__enter__", "__aenter__"]
+            case _:
+                continue
+        values = inference.infer(change.after, subject)
+        instances = [value for value in values if isinstance(value, Instance)]
+        if len(instances) != len(set(values) - {NONE}) or any(
+            members.member(change.after, value, name).found for value in instances for name in names
+        ):
+            continue
+        for gone in filter(None, (loss(change, subject, name) for name in names if instances)):
+            if change.runs(subject) and change.ran(subject):
+                message = f"{gone.owner} has no {gone.symbol.rpartition('.')[2]} in {change.release}."
+                yield change.lost(subject, gone.symbol, "attribute-removed", message)
+            break
 
 
 def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
@@ -72,7 +100,6 @@ def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
     for call in change.nodes(ast.Call):
         if is_probe(call):
             continue
-        yield from _getter_steps(change.after, call)
         # Besides getattr and setattr, any helper that is given an object and the name of one of its members.
         for receiver, asked in zip(call.args[:2], call.args[1:3], strict=False):
             is_builtin = name_of(call) in ("getattr", "setattr", "delattr", "object") and receiver is call.args[0]
@@ -80,18 +107,6 @@ def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
                 yield from ((call, receiver, name) for name in conditions.strings(change.after, asked))
     for pattern in change.nodes(ast.MatchClass):
         yield from ((pattern, pattern.cls, name) for name in pattern.kwd_attrs)
-
-
-def _getter_steps(world: World, call: ast.Call) -> Iterator[tuple[ast.AST, ast.expr, str]]:
-    """The reads that `attrgetter("a.b")(value)` makes."""
-    getter = inference.origin(world, call.func)
-    if isinstance(getter, ast.Call) and name_of(getter.func) == "attrgetter" and len(call.args) == 1:
-        for path in filter(None, map(string, getter.args)):
-            receiver = call.args[0]
-            for name in path.split("."):
-                yield call, receiver, name
-                receiver = ast.copy_location(ast.Attribute(receiver, name, ast.Load()), call)
-                vars(receiver).update(parent=call, end_lineno=None)  # it has no text to ask jedi about
 
 
 def is_probe(call: ast.Call) -> bool:
@@ -171,6 +186,20 @@ def _known(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iter
         message = f"{gone.owner} has no {name} in {change.release}{effect}."
         kind = "symbol-removed" if gone.in_module and not name.isupper() else "attribute-removed"
         yield change.lost(node, gone.symbol, kind, message, gone.successor)
+    elif writes:
+        yield from _refused(change, node, receiver, name)
+
+
+def _refused(change: Change, node: ast.AST, receiver: ast.expr, name: str) -> Iterator[Finding]:
+    """An attribute of the overlay's own, on an object that no longer takes any."""
+
+    def closed(world: World) -> list[ast.ClassDef]:
+        classes = (value.node for value in settled(world, receiver) if isinstance(value, Instance))
+        return [cls for cls in classes if fields.is_closed(world, cls) or fields.is_frozen(world, cls)]
+
+    if (classes := closed(change.after)) and not closed(change.before):
+        message = f"{classes[0].name} takes no further attributes in {change.release}, so {name} cannot be set."
+        yield change.finding(node, qualified(classes[0]), "attribute-read-only", message, before="open", after="closed")
 
 
 def _is_probed(node: ast.AST, name: str) -> bool:

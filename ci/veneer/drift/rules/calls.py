@@ -46,12 +46,11 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
     callees = settled(world, call.func)
     partly = Foreign("functools.partial") in callees
     updates = Foreign("dataclasses.replace") in callees or (
-        name_of(call) in ("replace", "_replace") and _copies(world, call)
+        name_of(call) in ("replace", "_replace", "model_copy") and _copies(world, call)
     )
-    deferred = Foreign("asyncio.to_thread") in callees
     if updates and (subject := call.args[0] if call.args else getattr(call.func, "value", None)):
         callees = tuple(Class(value.node) for value in settled(world, subject) if isinstance(value, Instance))
-    elif (partly or deferred) and call.args:
+    elif partly and call.args:
         callees = settled(world, call.args[0])
     found = [signature for callee in callees if (signature := signatures.of_value(world, callee))]
     if not found:
@@ -59,8 +58,6 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
     arguments = signatures.arguments_of(world, call)
     if partly or updates:
         arguments = replace(arguments, placed=arguments.placed[1:], more_places=True, more_names=True)
-    elif deferred:
-        arguments = replace(arguments, placed=arguments.placed[1:])
     if isinstance(call.func, ast.Subscript):  # a Triton launch also takes options, and its decorators supply arguments
         options = {
             name: value for name, value in arguments.named.items() if not name.startswith(("num_warps", "num_stages"))
@@ -72,7 +69,7 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
 
 def _copies(world: World, call: ast.Call) -> bool:
     """`record._replace(field=...)`, or a `replace(record, field=...)` of upstream's own."""
-    if name_of(call) == "_replace":
+    if name_of(call) != "replace":
         return not call.args
     return isinstance(call.func, ast.Name) and len(call.args) == 1 and bool(call.keywords)
 

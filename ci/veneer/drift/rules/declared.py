@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
-from veneer.drift.model import hooks, members, moves
+from veneer.drift.model import installers, members, moves
 from veneer.drift.model.overlay import DeclaredPatch
 from veneer.drift.model.syntax import in_vllm
 from veneer.drift.model.values import Member
@@ -33,4 +33,4 @@ def check(change: Change) -> Iterator[Finding]:
 
 
 def _target(world: World, declared: DeclaredPatch) -> Member | None:
-    return members.any_member(world, *hooks.holder_of(world, declared.patch.target))
+    return members.any_member(world, *installers.holder_of(world, declared.patch.target))

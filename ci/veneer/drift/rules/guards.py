@@ -10,6 +10,7 @@ from veneer.drift.model.deduction import settled
 from veneer.drift.model.destinations import is_reporting
 from veneer.drift.model.scopes import catcher, guards, is_written
 from veneer.drift.model.syntax import (
+    Comprehension,
     ancestors,
     function_of,
     in_vllm,
@@ -21,6 +22,7 @@ from veneer.drift.model.syntax import (
 )
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
+from veneer.drift.plain.loops import is_unrolled
 from veneer.drift.rules.attributes import ATTRIBUTE_ERROR, is_probe, loss, unknown_receiver
 
 
@@ -32,7 +34,7 @@ def check(change: Change) -> Iterator[Finding]:
         elif not settled(change.after, receiver):
             if len(names) == 1 and isinstance(node, ast.Call) and not _has_fallback(change, node):
                 yield from unknown_receiver(change, node, receiver, names[0])
-        elif not any(_has(change.after, receiver, name) for name in names):
+        elif not any(_has(change.after, receiver, name) for name in _alternatives(change, node, receiver, names)):
             for name in names:
                 gone = loss(change, receiver, name)
                 if gone and change.runs(node) and change.ran(node) and not _has_fallback(change, node):
@@ -42,10 +44,19 @@ def check(change: Change) -> Iterator[Finding]:
 
 def _probes(change: Change) -> Iterator[tuple[ast.expr, ast.expr, list[str]]]:
     for call in filter(is_probe, change.nodes(ast.Call)):
-        yield call, call.args[0], conditions.strings(change.after, call.args[1])
+        if not any(map(is_unrolled, ancestors(call))):
+            yield call, call.args[0], conditions.strings(change.after, call.args[1])
     for node in change.nodes(ast.Attribute):
         if catcher(node, ATTRIBUTE_ERROR):
             yield node, node.value, [node.attr]
+
+
+def _alternatives(change: Change, probe: ast.expr, receiver: ast.expr, names: list[str]) -> list[str]:
+    """Those of several names that can make up for a lost one. Where each is wanted for itself, only a new one can."""
+    gathered = next((above for above in ancestors(probe) if isinstance(above, Comprehension)), None)
+    if gathered is None or name_of(parent(gathered)) == "next":
+        return names
+    return [name for name in names if not _has(change.before, receiver, name)]
 
 
 def _has(world: World, receiver: ast.AST, name: str) -> bool:

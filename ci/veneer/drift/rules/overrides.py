@@ -84,7 +84,9 @@ def _problems(
         if arguments.more_names and not _forwards_own_keywords(call):
             for name in sorted(keywords - {parameter.name for parameter in expected.places}):
                 found.setdefault(f"unexpected keyword '{name}'", f" (** is passed at {place(call)})")
-    if not found and not is_called and not _fits_somehow(offered, expected):
+    # With no call in sight, a constructor that has parameters of its own is taken to have callers of its own.
+    is_own = hook.style == "override" and hook.name == "__init__" and offered.names[:2] != expected.names[:2]
+    if not found and not is_called and not is_own and not _fits_somehow(offered, expected):
         found = dict.fromkeys(offered.bind(next(_calls_of(expected))), "")
     return found
 

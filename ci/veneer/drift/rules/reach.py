@@ -8,7 +8,7 @@ from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import hooks, members, moves, usage
 from veneer.drift.model.hooks import Hook
-from veneer.drift.model.scopes import instance_writes
+from veneer.drift.model.scopes import ANY_ERROR, catcher, instance_writes
 from veneer.drift.model.syntax import Def, ancestors, function_of, is_property, name_of, place
 from veneer.drift.model.values import Class, Module
 from veneer.drift.model.world import World
@@ -22,13 +22,36 @@ def check(change: Change) -> Iterator[Finding]:
         if not isinstance(new.owner, Module):
             yield from _shadowed(change, old, new)
         if not hooks.target(change.before, old).definitions:
+            yield from _collision(change, new)
             continue
         if not hooks.target(change.after, new).found:
-            yield from _orphan(change, old, new)
+            yield from (_aimless if new.is_implied else _orphan)(change, old, new)
         elif isinstance(new.owner, Module):
             yield from _bypassed(change, old, new.owner.name)
         elif not new.name.startswith("__"):
             yield from _uncalled(change, old, new)
+
+
+def _collision(change: Change, hook: Hook) -> Iterator[Finding]:
+    """A method that the subclass made for its own use, and whose name upstream has now taken too."""
+    theirs = hooks.target_function(change.after, hook)
+    if theirs is None or hook.style != "override" or hook.function is None or hook.name.startswith("__"):
+        return
+    is_own = _is_used_by_overlay(change, hook) and not hooks.delegates(change.after, hook)
+    if is_own and usage.is_member_used(change.after, hook):
+        message = f"{change.release} has a {hook.name} of its own at {place(theirs)}, and will call this one instead."
+        symbol = hooks.symbol(change.after, hook)
+        yield change.finding(
+            hook.site, symbol, "name-collision", message, severity="review", before="absent", after="present"
+        )
+
+
+def _aimless(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
+    is_caught = isinstance(new.site, ast.AST) and catcher(new.site, ANY_ERROR | {"AttributeError"})
+    if not is_caught and not _has_heir(change, new):
+        successor = moves.successor(change.before, old.owner, change.after, new.owner, new.name)
+        message = f"{change.release} has no {new.name} to patch."
+        yield change.lost(new.site, hooks.symbol(change.before, old), "patch-target", message, successor)
 
 
 def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:

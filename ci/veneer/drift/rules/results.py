@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
-from veneer.drift.model import inference, likeness, members, spelling
+from veneer.drift.model import inference, likeness, members, signatures, spelling
 from veneer.drift.model.scopes import guards, is_written
 from veneer.drift.model.syntax import (
     Def,
@@ -20,10 +20,17 @@ from veneer.drift.model.syntax import (
 )
 from veneer.drift.model.values import NONE, Function, Instance, Value, Values
 from veneer.drift.model.world import World
+from veneer.drift.plain.calls import is_deferred
 
 
 def check(change: Change) -> Iterator[Finding]:
-    for finding, node in (*_unpackings(change), *_indexes(change), *_calls(change), *_fields(change)):
+    for finding, node in (
+        *_unpackings(change),
+        *_indexes(change),
+        *_patterns(change),
+        *_calls(change),
+        *_fields(change),
+    ):
         if change.runs(node) and change.ran(node):
             yield finding
 
@@ -139,6 +146,21 @@ def _indexes(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
                 yield from _shape_finding(change, node, node.value, old[0], values)
 
 
+def _patterns(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
+    """Class patterns that take fields by their place."""
+    for pattern in change.nodes(ast.MatchClass):
+        old, new = (signatures.of_callee(world, pattern.cls) for world in (change.before, change.after))
+        if old and new and isinstance(cls := old[0].definition, ast.ClassDef) and is_upstream(cls):
+            read = [at for at, part in enumerate(pattern.patterns) if ast.unparse(part) != "_"]
+            shifts = (likeness.shifted_place(change.before, old[0], change.after, new[0], at) for at in read)
+            if len(pattern.patterns) > len(new[0].places) or any(shifts):
+                message = f"The fields of {cls.name} stand in other places in {change.release}."
+                yield (
+                    change.finding(pattern, qualified(cls), "result-shape", message, before=old[0], after=new[0]),
+                    pattern,
+                )
+
+
 def nature(function: Def) -> str:
     if decorators(function) & {"contextmanager", "asynccontextmanager"}:
         return "a context manager"
@@ -148,7 +170,7 @@ def nature(function: Def) -> str:
     return "a coroutine function" if is_async else "a plain function"
 
 
-def _callee(world: World, call: ast.Call) -> Def | None:
+def upstream_callee(world: World, call: ast.Call) -> Def | None:
     values = inference.infer(world, call.func)
     node = values[0].node if len(values) == 1 and isinstance(values[0], Function) else None
     return node if isinstance(node, Def) and is_upstream(node) else None
@@ -156,7 +178,7 @@ def _callee(world: World, call: ast.Call) -> Def | None:
 
 def _calls(change: Change) -> Iterator[tuple[Finding, ast.AST]]:
     for call in change.nodes(ast.Call):
-        if not (new := _callee(change.after, call)) or not (old := _callee(change.before, call)):
+        if not (new := upstream_callee(change.after, call)) or not (old := upstream_callee(change.before, call)):
             continue
         use, caller = parent(call), function_of(call)
         if isinstance(use, ast.Return) and caller and caller.name == old.name:
@@ -230,6 +252,6 @@ def _is_type_tested(call: ast.Call) -> bool:
 
 def _is_used_whole(use: ast.AST | None) -> bool:
     unpacked = isinstance(use, ast.Assign) and isinstance(use.targets[0], ast.Tuple)
-    return (not unpacked and not isinstance(use, ast.Expr | ast.Await)) or (
+    return (not unpacked and not isinstance(use, ast.Expr | ast.Await) and not is_deferred(use)) or (
         isinstance(use, ast.Await) and _is_used_whole(parent(use))
     )

@@ -8,9 +8,10 @@ from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, hooks, inference, members, usage
 from veneer.drift.model.hooks import Hook
 from veneer.drift.model.scopes import assigned, bindings, is_written, methods
-from veneer.drift.model.syntax import class_of, in_vllm, name_of, parent, place, qualified, source_of, string
+from veneer.drift.model.syntax import ancestors, class_of, in_vllm, name_of, parent, place, qualified, source_of, string
 from veneer.drift.model.values import Class, Foreign, Instance, Module, owners
 from veneer.drift.model.world import World
+from veneer.drift.plain.loops import is_unrolled
 
 Provides = Callable[[str], bool]
 
@@ -41,7 +42,9 @@ def _modules(change: Change) -> Iterator[tuple[ast.AST, str, Provides | None]]:
         if in_vllm(source.name) and world.release.has_module(source.name):
             yield source.tree, source.name, _module_provides(world, source.name)
     for at, key, value in _registrations(change):
-        for module in filter(in_vllm, conditions.strings(world, key)):
+        made = inference.origin(world, key.value) if isinstance(key, ast.Attribute) and key.attr == "__name__" else key
+        named = made.args[0] if isinstance(made, ast.Call) and name_of(made) == "ModuleType" and made.args else key
+        for module in filter(in_vllm, conditions.strings(world, named)):
             yield at, module, _provides(world, value)
 
 
@@ -80,6 +83,8 @@ def _provides(world: World, value: ast.expr) -> Provides | None:
         above = parent(use)
         if isinstance(above, ast.Attribute):
             names.add(None if above.attr in ("__dict__", "__getattr__") else above.attr)
+        elif any(map(is_unrolled, ancestors(use))):
+            continue
         elif isinstance(above, ast.Call) and name_of(above) in ("setattr", "vars"):
             names.update(conditions.strings(world, above.args[1]) or [None] if len(above.args) > 1 else [None])
     return None if None in names else names.__contains__

@@ -15,6 +15,7 @@ from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, block_of, catche
 from veneer.drift.model.syntax import ancestors, is_upstream, name_of, parent, statement_of, string
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
+from veneer.drift.plain.building import is_copy
 
 _PATH = re.compile(r"vllm(\.\w+)+(:[\w.]+)?|vllm:[A-Z][\w.]*")
 _FILE = re.compile(r"vllm(/\w+)+\.py")
@@ -59,7 +60,7 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
         text = node.arg if is_entry else None
     else:
         text = string(node)
-    if not text or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
+    if not text or is_copy(node) or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
         return
     uses = ends(change.after, node)
     if _PATH.fullmatch(text):

@@ -1,0 +1,5 @@
+from vllm.multimodal.cache import BaseMultiModalProcessorCache
+
+
+def forget(cache: BaseMultiModalProcessorCache) -> None:
+    cache.clear_cache()

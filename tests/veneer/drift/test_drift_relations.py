@@ -1,0 +1,73 @@
+"""Changes in how upstream's classes relate, and in what they admit, that leave every name in place."""
+
+import pytest
+from miniature import assert_as_marked, rows
+
+CORE = """
+    from dataclasses import dataclass
+    class Refusal(<<ValueError||Exception>>): ...
+    class Fault(ValueError): ...
+    class Overload(<<Fault||RuntimeError>>): ...
+    def admit(size):
+        if size > 1:
+            raise <<ValueError||Refusal>>("too large")
+    def check(size):
+        if size > 1:
+            raise <<ValueError||Fault>>("too large")
+    def queue(size):
+        raise Overload()
+    @dataclass<<||(slots=True)>>
+    class Block:
+        size: int
+    @dataclass
+    class Span:
+        <<start: int||end: int>>
+        <<end: int||start: int>>
+    class Queue:
+        <<def __len__(self): ...||pass>>
+        <<def __iter__(self): ...||>>
+        <<def __getitem__(self, at): ...||>>
+        <<def __enter__(self): ...||>>
+    class Runner:
+        def step(self):
+            <<pass||self.flush(1)>>
+            <<||self.retire()>>
+            return <<self.size * 2||self.size + self.size>>
+        <<||def flush(self, count): ...>>
+        <<||def retire(self): ...>>
+    def pick(mode=None, <<||*, >>size=0): ...
+    def names() -> <<list[str]||dict[str, int]>>: ...
+    """
+
+RELATIONS = rows(
+    CORE,
+    "import inspect\nfrom vllm import core",
+    other_exception="try:\n core.admit(2)  # exception-changed\nexcept ValueError:\n pass",
+    narrower_exception="try:\n core.check(2)\nexcept ValueError:\n pass",
+    both_exceptions="try:\n core.admit(2)\nexcept (ValueError, core.Refusal):\n pass",
+    any_exception="try:\n core.admit(2)\nexcept Exception:\n pass",
+    rebased_exception="try:\n core.queue(2)  # exception-changed\nexcept core.Fault:\n pass",
+    slots="def f(block: core.Block):\n block.size = 1\n block.mark = 1  # attribute-read-only",
+    slots_of_a_subclass="class Ours(core.Block): ...\nOurs(1).mark = 1",
+    pattern_by_place="def f(s):\n match s:\n  case core.Span(start, _):  # result-shape\n   return start",
+    pattern_by_name="def f(s):\n match s:\n  case core.Span(start=start):\n   return start",
+    length="def f(q: core.Queue): return len(q)  # attribute-removed",
+    iteration="def f(q: core.Queue): return [job for job in q]  # attribute-removed",
+    item="def f(q: core.Queue): return q[0]  # attribute-removed",
+    context="def f(q: core.Queue):\n with q:  # attribute-removed\n  pass",
+    collision="class Ours(core.Runner):\n def flush(self): ...  # override-signature",
+    silent_collision="class Ours(core.Runner):\n def retire(self): ...  # name-collision\n def f(self): self.retire()",
+    written_for_both="class Ours(core.Runner):\n def retire(self): ...",
+    source_edit="""
+        text = inspect.getsource(core.Runner.step)
+        text.replace("self.size * 2", "self.size * 3")  # string-reference
+        text.replace("return ", "return 1 + ")
+        """,
+    keyword_only="core.pick(None, 1)  # call-signature",
+    other_container="core.names()[0]  # result-shape",
+)
+
+
+@pytest.mark.parametrize(("upstream", "overlay"), RELATIONS)
+def test_relations(miniature, upstream, overlay):
+    assert_as_marked(miniature, upstream, overlay)
