@@ -31,32 +31,57 @@ class Walk:
     def __init__(self, core, seed, seen):
         self.core, self.scheduler, self.seed, self.seen = core, core.scheduler, seed, seen
         self.random = random.Random(seed)
-        self.requests, self.block_hashes, self.in_worker, self.in_flight = {}, {}, set(), deque()
+        self.requests, self.kinds, self.in_worker, self.in_flight = {}, {}, set(), deque()
+        self.positions = {}
 
     def arrive(self):
         name, choose = f"{self.seed}-{len(self.requests)}", self.random.choice
         if self.random.random() < 0.7:
-            self.block_hashes[name] = choose("aaab")
-            length, extra = choose([1, 20, 33, BUDGET, 150]), {"gonka_nonce": {"block_hash": self.block_hashes[name]}}
-            params = SamplingParams(max_tokens=1, skip_reading_prefix_cache=True, extra_args=extra)
+            block_hash, steps = self.kinds[name] = choose("aaab"), choose([0, 0, 0, 1, 9, 9])
+            ticket = {"block_hash": block_hash} | ({"decode": {"steps": steps}} if steps else {})
+            length, extra = choose([1, 20, 33, BUDGET, 150]), {"gonka_nonce": ticket}
+            params = SamplingParams(max_tokens=1 + steps, skip_reading_prefix_cache=True, extra_args=extra)
         else:
             length, params = choose([3, 40, 100]), SamplingParams(max_tokens=choose([1, 10, 50]), ignore_eos=True)
         hasher = self.core.request_block_hasher
         self.requests[name] = Request(name, [5] * length, params, None, cache_salt=name, block_hasher=hasher)
         self.scheduler.add_request(self.requests[name])
 
-    def check(self, step):
+    def check(self, step, past_prompt):
         scheduled = step.num_scheduled_tokens
         self.in_worker -= step.finished_req_ids | step.preempted_req_ids
         self.in_worker |= {request.req_id for request in step.scheduled_new_reqs}
         assert len(self.in_worker) <= SLOTS and scheduled.keys() <= self.in_worker
-        assert len({self.block_hashes.get(name) for name in scheduled}) <= 1, "a step is mixed"
-        for name in scheduled.keys() & self.block_hashes.keys():
-            length = self.requests[name].num_prompt_tokens
+        assert len({self.kinds.get(name) for name in scheduled}) <= 1, "a step is mixed"
+        for request in step.scheduled_new_reqs:
+            if request.req_id in self.kinds:
+                assert len(request.prefill_token_ids) == len(request.prompt_token_ids), "a nonce is resumed"
+                self.seen["started anew"] += request.req_id in self.positions
+                self.positions[request.req_id] = 0
+        nonces = [self.requests[name] for name in scheduled.keys() & self.kinds.keys()]
+        assert len({self.positions[r.request_id] < r.num_prompt_tokens for r in nonces}) <= 1, "prompts beside steps"
+        assert all(request.status == RequestStatus.RUNNING for request in past_prompt), "a nonce lost its blocks"
+        for request in nonces:
+            self.check_nonce(request.request_id, request.num_prompt_tokens, step)
+
+    def check_nonce(self, name, length, step):
+        scheduled = step.num_scheduled_tokens
+        if self.positions[name] < length:
             assert scheduled[name] == length or length > BUDGET, "a nonce that fits is split"
             self.seen["whole" if scheduled[name] == length else "split"] += 1
             self.seen["shared a step"] += len(scheduled) > 1
             self.seen["preempted for"] += bool(step.preempted_req_ids)
+        else:
+            assert scheduled[name] == 1, "a decode nonce got drafts"
+            self.seen["stepped together"] += len(scheduled) > 1
+        self.positions[name] += scheduled[name]
+        assert self.positions[name] <= length + self.kinds[name][1]
+
+    def preempt_at_random(self):
+        if self.scheduler.running and self.random.random() < 0.03:
+            victim = self.scheduler.running.pop(self.random.randrange(len(self.scheduler.running)))
+            self.scheduler._preempt_request(victim, 0)
+            self.in_worker.discard(victim.request_id)
 
     def run(self):
         for number in range(LAST_STEP):
@@ -69,10 +94,12 @@ class Walk:
             elif not (self.scheduler.has_requests() or self.in_flight):
                 break
             if self.scheduler.has_requests():
+                past_prompt = [r for r in self.scheduler.running if r.request_id in self.kinds and r.num_output_tokens]
                 step = self.scheduler.schedule()
-                self.check(step)
+                self.check(step, past_prompt)
                 sampled = [[] if self.requests[name].is_prefill_chunk else [7] for name in step.num_scheduled_tokens]
                 self.in_flight.append((step, model_output(step, sampled)))
+                self.preempt_at_random()
             if len(self.in_flight) > self.seed % 2 or (self.in_flight and not self.scheduler.has_requests()):
                 self.scheduler.update_from_output(*self.in_flight.popleft())
 

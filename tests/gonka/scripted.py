@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import threading
+from dataclasses import replace
 
 import numpy as np
 import uvicorn
@@ -12,6 +13,7 @@ from fastapi import FastAPI, Response
 from prometheus_client import CollectorRegistry, generate_latest
 
 from gonka_poc.protocol.artifacts import encode
+from gonka_poc.protocol.fraud import Trace
 from gonka_poc.server.callbacks import Courier, Timing
 from gonka_poc.server.engine import EngineError, EngineFacts
 from gonka_poc.server.metrics import Metrics
@@ -24,6 +26,10 @@ HURRIED = Timing(attempt_sec=60, last_attempt_sec=60, first_pause_sec=0.02, long
 
 def artifact(nonce):
     return {"nonce": nonce, "vector_b64": encode(np.eye(12, dtype=np.float32)[nonce % 12])}
+
+
+def decode_artifact(nonce, steps):
+    return {"nonce": nonce, "vector_b64": "", "k_points_steps": [(nonce + step) % 16 for step in range(steps + 1)]}
 
 
 class ScriptedEngine:
@@ -50,6 +56,13 @@ class ScriptedEngine:
         finally:
             self.in_engine.remove(nonce)
 
+    async def trace(self, challenge, nonce, followed):
+        """Each followed point that is not its own adds a margin of 0.01."""
+        if await self.compute(challenge, nonce) is None:
+            return None
+        own = decode_artifact(nonce, challenge.decode_steps)["k_points_steps"]
+        return Trace(own, 0.01 * sum(a != b for a, b in zip(own, followed or own, strict=True)))
+
     async def suspend_inference(self):
         self.suspended = True
 
@@ -58,8 +71,9 @@ class ScriptedEngine:
 
 
 @contextlib.contextmanager
-def scripted_server(api_key=None, timing=HURRIED, has_engine=True, **variables):
+def scripted_server(api_key=None, timing=HURRIED, has_engine=True, codebook=None, **variables):
     engine, registry, app = ScriptedEngine(), CollectorRegistry(), FastAPI()
+    engine.facts = replace(engine.facts, slots=4, codebook=codebook)
     settings = read_settings({name: str(value) for name, value in variables.items()})
     service = Service(engine, Courier(settings, Metrics(registry), timing)) if has_engine else None
     PocApi({"vllm_version": "0.0"}, [api_key] if api_key else [], service).attach(app)

@@ -16,4 +16,5 @@ def test_steps_are_never_mixed_nonces_that_fit_never_split_and_all_work_ends(mod
     walk = subprocess.run(command, capture_output=True, text=True)
     assert walk.returncode == 0, walk.stderr[-4000:]
     situations = json.loads(re.search(r"^situations: (.*)", walk.stdout, re.MULTILINE)[1])
-    assert all(situations[name] > 50 for name in ("whole", "split", "shared a step", "preempted for", "aborted"))
+    wanted = ("whole", "split", "shared a step", "preempted for", "aborted", "stepped together", "started anew")
+    assert all(situations[name] > 50 for name in wanted), situations

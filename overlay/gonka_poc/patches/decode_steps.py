@@ -97,7 +97,8 @@ class Decoder:
     def _continue(self, nonces: Sequence[DecodeNonce], steps: Sequence[int], tokens: torch.Tensor) -> torch.Tensor:
         """Turn the previous points, which arrive as `tokens`, into this step's inputs. Returns its pick seeds."""
         bases, device_steps = self._send([[nonce.base for nonce in nonces], steps])
-        input_seeds, token_seeds, pick_seeds = decode.step_seeds(bases, device_steps, tokens.long(), self._salts)
+        seeds = decode.step_seeds(bases, device_steps, tokens.long(), self._salts)
+        input_seeds, token_seeds, pick_seeds = seeds.unbind()
         self._model.path.fill_normals(self.steering.inputs[: len(nonces)], input_seeds)
         tokens.copy_(decode.pseudo_token_ids(token_seeds, self._vocab_size))
         return pick_seeds

@@ -72,7 +72,8 @@ class VllmEngine:
             raise EngineError(f"the engine failed on nonce {nonce}: {type(error).__name__}: {error}") from error
         if not isinstance(output, PoolingRequestOutput) or output.outputs.data.shape != (result_size,):
             raise EngineError(f"the engine ended nonce {nonce} without a hidden state; was it aborted or paused?")
-        return output.outputs.data.numpy()
+        result: Floats = output.outputs.data.numpy()
+        return result
 
     @asynccontextmanager
     async def _own_turn(self) -> AsyncIterator[None]:
