@@ -15,19 +15,22 @@ torch.set_num_threads(1)  # for passes this small, threads only wait for each ot
 
 
 @functools.cache
-def recipe_codebook():
+def recipe_codebook(dtype=torch.float32):
     def radical_inverse(number, base):
         digits = np.base_repr(number, base) if base <= 16 else None
         return int(digits[::-1], base) / base ** len(digits) if digits else number / base
 
-    start = torch.tensor([[radical_inverse(i + 1, prime(d % 16 + 1)) for d in range(256)] for i in range(16)])
-    table = torch.nn.Parameter(torch.nn.functional.normalize(start.logit(eps=0.01)))
+    def unit(rows):
+        return rows / (torch.linalg.vector_norm(rows, dim=1)[:, None] + 1e-8)
+
+    start = [[radical_inverse(i + 1, prime(d % 16 + 1)) for d in range(256)] for i in range(16)]
+    table = torch.nn.Parameter(unit(torch.tensor(start, dtype=dtype).logit(eps=0.01)))
     adam = torch.optim.Adam([table], lr=0.05)
     for _ in range(500):
         adam.zero_grad()
-        (2 / (torch.pdist(torch.nn.functional.normalize(table)) ** 2 + 1e-8)).sum().backward()
+        (2 / (torch.pdist(unit(table)) ** 2 + 1e-8)).sum().backward()
         adam.step()
-    return torch.nn.functional.normalize(table).detach()
+    return unit(table).detach()
 
 
 def hashed(key, seed):

@@ -61,7 +61,7 @@ def is_healthy(server):
 def running(configuration, models, folder):
     """The server, once it is healthy. Raises StartFailed if it exits instead."""
     port = free_port()
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("POC_", "VLLM_"))}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("GONKA_POC_", "POC_", "VLLM_"))}
     environment = inherited | {
         "CPU_RIG_FORK": str(int(configuration.fork)),
         "CPU_RIG_TRACE": str(folder / "steps.jsonl"),

@@ -109,9 +109,9 @@ def test_the_rebuilt_table_follows_the_recipe():
     setting = read_decode_setting(on("Rebuild"))
     assert setting["origin"] == "rebuilt"
     table = codebook.from_raw(base64.b64decode(setting["codebook_b64"]))
-    torch.testing.assert_close(table, recipe_codebook(), rtol=0, atol=1e-5)
-    # The least energy is that of a regular simplex.
-    torch.testing.assert_close(table @ table.T, (16 * torch.eye(16) - 1) / 15, rtol=0, atol=1e-4)
+    assert table.equal(codebook.recipe(torch.float32))
+    # In float32 the order of operations alone moves entries by 0.00002, which could hide a slip.
+    torch.testing.assert_close(codebook.recipe(torch.float64), recipe_codebook(torch.float64), rtol=0, atol=1e-10)
 
 
 def test_a_changed_overlay_changes_the_key_of_the_compile_cache(file, table_is_published, tmp_path, monkeypatch):

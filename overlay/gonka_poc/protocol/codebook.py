@@ -63,11 +63,10 @@ def _unit_rows(table: torch.Tensor) -> torch.Tensor:
     return rows
 
 
-def rebuild() -> bytes:
-    """Follow the published recipe. The last bits depend on the processor, so this is not the published table."""
+def recipe(dtype: torch.dtype) -> torch.Tensor:
     bases = [PRIMES[column % len(PRIMES)] for column in range(CODEBOOK_WIDTH)]
     halton = [[_radical_inverse(row + 1, base) for base in bases] for row in range(CODEBOOK_POINTS)]
-    uniform = torch.tensor(halton, dtype=torch.float32).clamp(0.01, 0.99)
+    uniform = torch.tensor(halton, dtype=dtype).clamp(0.01, 0.99)
     table = _unit_rows(torch.log(uniform / (1 - uniform))).requires_grad_()
     optimiser, other_rows = torch.optim.Adam([table], lr=0.05), ~torch.eye(CODEBOOK_POINTS, dtype=torch.bool)
     for _ in range(500):
@@ -76,4 +75,9 @@ def rebuild() -> bytes:
         squared_distances = (rows[:, None] - rows).square().sum(dim=-1)
         torch.autograd.backward((1 / (squared_distances[other_rows] + 1e-8)).sum())
         optimiser.step()
-    return to_raw(_unit_rows(table))
+    return _unit_rows(table).detach()
+
+
+def rebuild() -> bytes:
+    """Follow the published recipe. The last bits depend on the processor, so this is not the published table."""
+    return to_raw(recipe(torch.float32))
