@@ -9,23 +9,14 @@ Exits with 1 if an ordinary workload is below 0.98.
 """
 
 import argparse
-import contextlib
-import os
-import statistics
 import sys
-import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
-import psutil
+from servers import clock, compare, print_heading, two_servers
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "gonka"))
-
-from client import Server
+# isort: split
 from configurations import Configuration
-from launching import running
-from models import Models
 from stock import without_overlay
 from validator import PROCESSED, ask, enforcing
 
@@ -43,13 +34,6 @@ def workloads(tokens):
     }
 
 
-def clock(server):
-    if server.process is None:
-        return time.perf_counter()
-    root = psutil.Process(server.process.pid)
-    return sum(sum(process.cpu_times()[:2]) for process in (root, *root.children(recursive=True)))
-
-
 def rate(server, fields, options):
     def generate(number):
         return ask(server, f"Story {number}", options.tokens, **SAMPLING | fields).usage["completion_tokens"]
@@ -58,30 +42,6 @@ def rate(server, fields, options):
     with ThreadPoolExecutor(options.streams) as pool:
         tokens = sum(pool.map(generate, range(options.streams)))
     return tokens / (clock(server) - start)
-
-
-def measure(ours, stock, fields, options):
-    """The median rates, and each round's ratio. The servers take turns at going first."""
-    rates = {ours.url: [], stock.url: []}
-    for round_ in range(options.rounds + 1):
-        for server in (ours, stock) if round_ % 2 else (stock, ours):
-            rates[server.url].append(rate(server, fields, options))
-    warm = [series[1:] for series in rates.values()]
-    return *map(statistics.median, warm), [mine / theirs for mine, theirs in zip(*warm, strict=True)]
-
-
-def given(url):
-    server = Server(url.rstrip("/"), "", os.environ.get("VLLM_API_KEY"))
-    server.model = server.get("/v1/models").json()["data"][0]["id"]
-    return server
-
-
-def started(stack):
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    configuration = Configuration("overlay").but(f"--logprobs-mode={PROCESSED}")
-    for each in (configuration, without_overlay(configuration)):
-        (folder / each.name).mkdir()
-        yield stack.enter_context(running(each, Models(folder), folder / each.name))
 
 
 def main():
@@ -94,15 +54,12 @@ def main():
     if bool(options.url) != bool(options.stock_url) or options.rounds < 2:
         parser.error("give both URLs or neither, and at least 2 rounds")
 
-    with contextlib.ExitStack() as stack:
-        ours, stock = map(given, (options.url, options.stock_url)) if options.url else started(stack)
-        print(f"tokens per {'second' if options.url else 'CPU second'}, medians of {options.rounds} rounds")
-        print(f"{'workload':<14}{'overlay':>9}{'stock':>9}{'ratio':>8}  quartiles")
+    configuration = Configuration("overlay").but(f"--logprobs-mode={PROCESSED}")
+    with two_servers((options.url, options.stock_url), (configuration, without_overlay(configuration))) as servers:
+        print_heading("tokens per {}second", servers[0], "overlay", "stock")
         too_slow = False
         for name, fields in workloads(options.tokens).items():
-            mine, theirs, ratios = measure(ours, stock, fields, options)
-            low, ratio, high = statistics.quantiles(ratios)
-            print(f"{name:<14}{mine:9.1f}{theirs:9.1f}{ratio:8.3f}  {low:.3f} to {high:.3f}", flush=True)
+            ratio = compare(name, *(partial(rate, server, fields, options) for server in servers), options.rounds)
             too_slow |= ratio < TARGET and "enforced_tokens" not in fields
     return int(too_slow)
 

@@ -5,6 +5,7 @@
 - `@pytest.mark.live` says that it also holds for any server that is given with --url.
 - A test that takes `launch` starts servers of its own: with `--engines all`, or as `@pytest.mark.tier(...)` says.
 - Any other test is quick, unless it has a tier.
+- `@pytest.mark.rig` and `@pytest.mark.gpu` keep a test to servers on the CPU rig, or to those on a GPU.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ import requests
 from client import Server, network_threshold
 from configurations import CONFIGURATIONS
 from hypothesis import settings
-from launching import running
+from launching import ON_GPU, running
 from models import Models
 from receiver import Receiver
 
@@ -36,6 +37,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "on(*names): the engine configurations that a test's `server` runs in")
     config.addinivalue_line("markers", "live: also runs against the server that --url names")
     config.addinivalue_line("markers", "tier(name): the value of --engines that selects a test without a `server`")
+    config.addinivalue_line("markers", "rig: reads the CPU rig's traces, or relies on its slow steps")
+    config.addinivalue_line("markers", "gpu: runs only with TEST_ON_GPU=1")
     config.addinivalue_line("markers", "last: ends its `server`, so it runs after the others that share it")
 
 
@@ -52,6 +55,8 @@ def _configuration_name(item):
 def _is_selected(item, config):
     if config.getoption("url"):
         return item.get_closest_marker("live") is not None
+    if item.get_closest_marker("rig" if ON_GPU else "gpu"):
+        return False
     engines = config.getoption("engines")
     if name := _configuration_name(item):
         return engines in ("all", CONFIGURATIONS[name].tier)

@@ -1,8 +1,9 @@
-"""Starts and stops a real server on the CPU rig."""
+"""Starts and stops a real server: on the CPU rig or, with TEST_ON_GPU=1, on the GPU."""
 
 import contextlib
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -14,6 +15,17 @@ from models import RIG
 
 START_LIMIT_SEC = 900
 SERVED_NAME = "tiny/model"
+
+ON_GPU = os.environ.get("TEST_ON_GPU") == "1"
+GPU_ENV = {
+    "VLLM_GPU_SYNC_CHECK": "error",  # vLLM then fails any step in which the host waits for the device
+    "TRITON_F32_DEFAULT": "ieee",  # else float32 products are rounded to TF32
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
 
 
 class StartFailed(Exception):
@@ -29,6 +41,13 @@ def free_port():
 
 def on_the_rig(*command):
     return ["sh", "-c", '. "$0" && exec "$@"', RIG / "env.sh", *command]
+
+
+def on_the_gpu(*command):
+    """Always compiled and graph-captured, as hosts run it."""
+    more = shlex.split(os.environ.get("TEST_SERVER_ARGS", ""))
+    variables = [f"{name}={value}" for name, value in GPU_ENV.items()]
+    return ["env", *variables, *(part for part in command if part != "--enforce-eager"), *more]
 
 
 def command_line(configuration, models, port):
@@ -61,7 +80,9 @@ def is_healthy(server):
 def running(configuration, models, folder):
     """The server, once it is healthy. Raises StartFailed if it exits instead."""
     port = free_port()
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("GONKA_POC_", "POC_", "VLLM_"))}
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("GONKA_POC_", "POC_", "VLLM_"))
+    }
     environment = inherited | {
         "CPU_RIG_FORK": str(int(configuration.fork)),
         "CPU_RIG_TRACE": str(folder / "steps.jsonl"),
@@ -71,7 +92,7 @@ def running(configuration, models, folder):
     }
     with (folder / "server.log").open("w") as log:
         process = subprocess.Popen(
-            on_the_rig(*command_line(configuration, models, port)),
+            (on_the_gpu if ON_GPU else on_the_rig)(*command_line(configuration, models, port)),
             env=environment,
             stdout=log,
             stderr=subprocess.STDOUT,

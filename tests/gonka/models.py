@@ -74,6 +74,29 @@ def write_minimax(path, kit):
     model.save_pretrained(path)
 
 
+def write_wide(path, kit):
+    """For benchmarks on the rig: four of the 28 layers of Qwen3-0.6B."""
+    from transformers import Qwen3Config
+
+    shape = {"hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16, "num_key_value_heads": 8}
+    shape |= {"head_dim": 128, "initializer_range": 0.02}
+    kit["random_model"](Qwen3Config(**kit["SHAPE"] | shape)).save_pretrained(path)
+
+
+def write_large(path, kit):
+    """For benchmarks on a GPU, 8 GB: eight of the 62 layers of MiniMax-M2, each with 32 of its 256 experts."""
+    import torch
+    from transformers import MiniMaxM2Config
+
+    shape = {"hidden_size": 3072, "intermediate_size": 1536, "num_attention_heads": 48, "num_key_value_heads": 8}
+    shape |= {"head_dim": 128, "num_hidden_layers": 8, "initializer_range": 0.02, "dtype": "bfloat16"}
+    experts = {"num_local_experts": 32, "num_experts_per_tok": 8, "scoring_func": "sigmoid", "use_routing_bias": True}
+    config = MiniMaxM2Config(**kit["SHAPE"] | shape, **experts, rotary_dim=64, bos_token_id=None)
+    with torch.device("cuda"):
+        kit["random_model"](config).save_pretrained(path)
+    torch.cuda.empty_cache()
+
+
 def write_kimi_text(path, kit):
     """Kimi's language model, shrunk."""
     from transformers import DeepseekV3Config

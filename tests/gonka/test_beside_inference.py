@@ -13,6 +13,7 @@ everywhere = pytest.mark.on("default", "stress", "compiled")
 
 
 @everywhere
+@pytest.mark.rig
 def test_a_validation_passes_generations_that_fill_every_slot_and_harms_none(server, reference, models):
     """Each nonce is as long as the whole token budget, so it runs unsplit only if it gets a step to itself."""
     slots, budget, model = server.configuration.slots, server.configuration.token_budget, server.configuration.model

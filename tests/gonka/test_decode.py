@@ -57,6 +57,7 @@ def test_prompts_of_one_position_and_of_more_than_a_step(server, expected):
 
 
 @everywhere
+@pytest.mark.rig
 def test_each_step_is_one_position_and_the_prompt_is_whole(server):
     server.wait_until_empty()
     before = len(server.steps())
@@ -66,6 +67,7 @@ def test_each_step_is_one_position_and_the_prompt_is_whole(server):
 
 
 @pytest.mark.on("decode")
+@pytest.mark.rig
 def test_batch_size_is_the_number_in_flight_and_zero_fills_the_engine(server):
     for batch_size, in_flight in ((3, 3), (0, server.configuration.slots)):
         before = len(server.steps())
@@ -138,6 +140,7 @@ def test_a_nonce_that_is_not_finite_at_any_step_has_no_artifact(server, expected
 
 
 @pytest.mark.on("flawed")
+@pytest.mark.rig
 def test_a_nonce_that_the_engine_preempts_starts_anew(server, decode_reference):
     def avoids_the_flaw(nonce):
         return all(0 not in experts_of(BLOCK_HASH, nonce, 3, step) for step in range(21))

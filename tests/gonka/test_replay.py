@@ -38,6 +38,7 @@ def at_once(call, cases):
         return list(pool.map(call, cases))
 
 
+@pytest.mark.rig
 def test_replayed_logprobs_are_true_in_both_modes_within_one_batch(server, models, record_property):
     cases = [sampling | {"logprobs_mode": mode} for sampling in SAMPLINGS.values() for mode in (RAW, PROCESSED)]
     steps_before = len(server.steps())

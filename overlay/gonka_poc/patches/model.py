@@ -22,7 +22,7 @@ from gonka_poc.protocol.draws import reflection_vectors
 from gonka_poc.protocol.inputs import InputRows
 from gonka_poc.protocol.models import LAYER_SEARCH_ORDER, REFLECTED_LAYERS, takes_pseudo_token_ids
 from gonka_poc.protocol.paths import choose_path, read_choice
-from gonka_poc.protocol.tensors import TORCH_PATH, TorchPath
+from gonka_poc.protocol.tensors import TORCH_PATH, TorchPath, send
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class ProtocolModel:
 
     def _make_mirrors(self, block_hash: str) -> dict[int, torch.Tensor]:
         vectors = torch.from_numpy(reflection_vectors(block_hash, list(self._layers), self._hidden_size))
-        return dict(zip(self._layers, vectors.to(self._device), strict=True))
+        return dict(zip(self._layers, send(vectors, self._device), strict=True))
 
     @contextmanager
     def computing(self, spans: Sequence[Span]) -> Iterator[None]:
