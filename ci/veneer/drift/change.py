@@ -26,6 +26,11 @@ class Change:
         self.release = f"vLLM {after.release.label}"
         self.coverage = Coverage()
 
+    @property
+    def goes_back(self) -> bool:
+        old, new = self.before.release.version, self.after.release.version
+        return old is not None and new is not None and new < old
+
     def nodes(self, kind: type[Node]) -> Iterator[Node]:
         return (node for source in self.overlay.sources for node in source.all(kind))
 

@@ -1,6 +1,8 @@
 import pytest
 from miniature import assert_as_marked, rows, split
 
+from veneer.drift import check
+
 MODULES = {
     "core.py": """
         from typing import TYPE_CHECKING
@@ -182,3 +184,11 @@ def test_types_are_followed_across_the_overlays_modules(miniature):
         "src/house/user.py": "from .base import Own\nimport house.base\nOwn().old\nhouse.base.Own().old",
     }
     assert [finding.line for finding in miniature.check(*split(OBJECTS), overlay).findings] == [3, 4]
+
+
+@pytest.mark.parametrize(("earlier", "kinds"), [("pass", []), ("fused_kernel = 0", ["getattr-default"])])
+def test_a_guard_serves_an_earlier_release_unless_the_member_had_another_name(miniature, earlier, kinds):
+    overlay = miniature.overlay("from vllm.core import Config\ngetattr(Config(), 'fused_kernels', False)")
+    new = miniature.release("2.0.0", "class Config:\n fused_kernels = 0")
+    old = miniature.release("1.0.0", f"class Config:\n {earlier}")
+    assert [finding.kind for finding in check(overlay, new, old).findings] == kinds

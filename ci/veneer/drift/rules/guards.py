@@ -32,11 +32,14 @@ def check(change: Change) -> Iterator[Finding]:
             if any(members.is_tied(change.after, value) for value in inference.infer(change.after, receiver)):
                 change.not_analysed(node, f"the name that is looked up on {ast.unparse(receiver)} is computed")
         elif not settled(change.after, receiver):
-            if len(names) == 1 and isinstance(node, ast.Call) and not _has_fallback(change, node):
+            is_single = len(names) == 1 and isinstance(node, ast.Call)
+            if is_single and not change.goes_back and not _has_fallback(change, node):
                 yield from unknown_receiver(change, node, receiver, names[0])
         elif not any(_has(change.after, receiver, name) for name in _alternatives(change, node, receiver, names)):
             for name in names:
                 gone = loss(change, receiver, name)
+                if gone and change.goes_back and not gone.successor:
+                    continue  # the guard is there for the releases that do not have the member yet
                 if gone and change.runs(node) and change.ran(node) and not _has_fallback(change, node):
                     message = f"{gone.owner} has no {name} in {change.release}, and this guard hides that."
                     yield change.lost(node, gone.symbol, "getattr-default", message, gone.successor)
