@@ -13,7 +13,7 @@ ifeq ($(TARGETS),)
 $(error Could not read the targets from veneer.toml; PYTHON must name Python 3.11 or newer)
 endif
 
-.PHONY: setup demo lint test test-quick test-full test-veneer test-root benchmark-release pins
+.PHONY: setup demo lint test test-quick test-full test-veneer test-root test-real-preview benchmark-release pins
 
 setup: $(SETUP)
 
@@ -51,6 +51,9 @@ test-veneer: $(SETUP)
 
 test-root: $(SETUP) engine
 	.venv/bin/pytest tests/veneer -m root
+
+test-real-preview: $(SETUP)
+	.venv/bin/pytest -s tests/veneer/real_preview.py
 
 benchmark-release: $(SETUP) engine
 	.venv/bin/python benchmarks/release.py $(ARGS)

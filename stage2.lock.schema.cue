@@ -10,6 +10,12 @@
 	digest!: #Digest
 }
 
+#Wheel: {
+	file!:   =~"\\.whl$"
+	digest!: #Digest
+	url?:    string
+}
+
 #Release: {
 	image!:  #Name
 	tag?:    #Tag // the fixed one
@@ -18,6 +24,9 @@
 	tags!: [...#Tag]
 	trial?:  true
 	commit?: =~"^[0-9a-f]{40}([0-9a-f]{24})?$"
+
+	// Wheels lie between base and overlay. Like a trial, it has no tags.
+	preview?: wheels!: [#Wheel, ...#Wheel]
 
 	// For people to read. Verification takes its trust from the caller.
 	signer!: {key?: #Digest, identity?: string, issuer?: string}

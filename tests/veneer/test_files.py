@@ -106,7 +106,7 @@ def test_the_committed_lock_is_vetted_and_pins_the_configured_bases():
 
 
 def test_targets_declared_releases_and_pins_are_in_step():
-    tables = tomllib.loads((ROOT / "veneer.toml").read_text())["target"]
+    tables = [t for t in tomllib.loads((ROOT / "veneer.toml").read_text())["target"] if not t.get("wheels")]
     targets = sorted({table["vllm"] for table in tables})
     declared = tomllib.loads((ROOT / "overlay/gonka_poc/patches/vllm-patches.toml").read_text())["releases"]
     assert set(declared) == {table["vllm"] for table in tables if not table.get("trial")}

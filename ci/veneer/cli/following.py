@@ -1,7 +1,8 @@
 """Commands for following vLLM."""
 
+import os
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +11,12 @@ import typer
 from veneer.cli import options as opt
 from veneer.cli.output import print_json
 from veneer.follow.comparison import SECTION_TITLES, Comparison, compare_images
+from veneer.follow.targets import Wish
 from veneer.image.manifest import DEFAULT_PLATFORM, parse_platform
 from veneer.image.reference import Reference
+from veneer.image.wheel import WheelSource
 from veneer.release.bases import learn, resolve
+from veneer.release.build import Footing
 from veneer.release.config import Config, Target, load_config, release_name
 from veneer.release.lock import Lock, read_lock
 from veneer.release.records import RecordStore
@@ -39,7 +43,7 @@ def diff(
     config = load_config(config_file)
     references = [_image(name, config, lock) for name in (before, after)]
     bases = [resolve(reference, [parse_platform(platform)])[0] for reference in references]
-    old, new = ((base, learn(base, scan=False, inventory=True)) for base in bases)
+    old, new = (Footing(base, learn(base, scan=False, inventory=True)) for base in bases)
     comparison = compare_images(old, new)
     if as_json:
         print_json(asdict(comparison))
@@ -59,6 +63,10 @@ def bump(
     move: Annotated[bool, typer.Option("--move", help="Drop the target that it starts from.")] = False,
     drop: Annotated[list[str] | None, typer.Option(metavar="TARGET", help="Drop this target; repeatable.")] = None,
     trial: Annotated[bool | None, typer.Option(help="On trial, the overlay does not list the release.")] = None,
+    wheel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL|FILE|NAME==V", help="Make a preview: install this on the old base; repeatable."),
+    ] = None,
     wheel_only: Annotated[bool, typer.Option("--wheel-only", help="Ask no registry, and pin no base.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report.")] = False,
     repo: Annotated[str | None, typer.Option(help="Take known bases' records from beside this repository.")] = None,
@@ -76,15 +84,13 @@ def bump(
     store = (
         None if repo is None else RecordStore(opt.repository(config, repo), opt.trust(config, key, identity, issuer))
     )
+    sources = [_wheel(text, config) for text in wheel or ()]
     request = bumping.Request(
         config,
         opt.lock_path(config, lock),
-        release_name(version),
-        start=start,
-        base=None if base is None else Reference.parse(base),
+        Wish(release_name(version), start, None if base is None else Reference.parse(base), trial, sources),
         move=move,
         drop=drop or (),
-        trial=trial,
         wheel_only=wheel_only,
         dry_run=dry_run,
         store=store,
@@ -110,6 +116,12 @@ def outdated(lock: opt.LockFile = None, config_file: opt.ConfigFile = None, as_j
 def _lock(config: Config, named: Path | None) -> Lock:
     path = opt.lock_path(config, named)
     return read_lock(path) if named or path.exists() else Lock()
+
+
+def _wheel(text: str, config: Config) -> WheelSource:
+    """In veneer.toml, a path starts at that file."""
+    source = WheelSource.parse(text)
+    return replace(source, place=os.path.relpath(source.place, config.folder)) if source.kind == "path" else source
 
 
 def _image(name: str, config: Config, lock: Path | None) -> Reference:

@@ -23,7 +23,7 @@ def print_releases(releases: Sequence[Release], as_json: bool) -> None:
         return
     for release in releases:
         built = release.provenance.parameters
-        untagged = "none: a trial gets none" if built.trial else "none until `veneer promote`"
+        untagged = f"none: {built.untagged_as} gets none" if built.untagged_as else "none until `veneer promote`"
         print(f"Released {built.overlay.name} {built.overlay.version} on vLLM {built.target}, signed and attested")
         print(f"  platforms  {', '.join(built.platforms)}")
         print(f"  tags       {', '.join(release.tags) or untagged}")
@@ -38,7 +38,8 @@ def print_verifications(verifications: Sequence[Verification], as_json: bool) ->
     if not console.is_terminal:
         console.width = 1000  # digests stay on one line for grep
     for verification in verifications:
-        print(f"{verification.reference}: {'verified' if verification.ok else 'NOT VERIFIED'}")
+        verdict = "verified, as a preview and not a release" if verification.preview else "verified"
+        print(f"{verification.reference}: {verdict if verification.ok else 'NOT VERIFIED'}")
         table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
         for overflow in ("ignore", "ignore", "fold"):
             table.add_column(overflow=overflow, no_wrap=overflow != "fold")
@@ -62,6 +63,7 @@ def _as_json(verification: Verification) -> dict[str, object]:
     return {
         "ref": str(verification.reference),
         "ok": verification.ok,
+        "preview": verification.preview is not None,
         "checks": [{"ok": check.ok, **vars(check)} for check in verification.checks],
         "tests": [results.model_dump(mode="json") for results in verification.results],
     }

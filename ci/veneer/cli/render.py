@@ -26,7 +26,7 @@ app = typer.Typer(no_args_is_help=True, help="Print manifests, policies or a con
 SHM_SIZE = "16Gi"
 STARTUP_SECONDS = 3600
 
-Target = Annotated[str | None, typer.Option(help="Default: the newest vLLM that is not a trial.")]
+Target = Annotated[str | None, typer.Option(help="Default: the newest vLLM that is not a trial or a preview.")]
 Mirror = Annotated[str | None, typer.Option(metavar="REPO", help="The repository that `veneer mirror` copied to.")]
 Name = Annotated[str, typer.Option(help="What to call the server.")]
 Model = Annotated[str, typer.Option(help="A Hugging Face name, or a path.")]

@@ -41,7 +41,7 @@ def _tag(selection: Selection) -> str:
     if not selection.release.tags:
         raise VeneerError(
             f"The release for {selection.target} has no tag, and the foundry reads vLLM's version from one.",
-            "Pass the --target of a release that is not a trial.",
+            "Pass the --target of a release that is not a trial or a preview.",
         )
     return min(selection.release.tags, key=len)
 

@@ -21,13 +21,13 @@ class Selection:
 
 
 def select_one(lock: Lock, path: Path, target: str | None, mirror: Reference | None) -> Selection:
-    """The named target's release; else that of the newest vLLM, a trial only if there is nothing else."""
+    """The named target's release; else that of the newest vLLM, a trial or a preview only if there is nothing else."""
     releases = lock.select([] if target is None else [target], path)
 
     def rank(name: str) -> tuple[bool, Version, bool]:
         vllm = lock.targets[name].vllm
         try:
-            return not releases[name].trial, Version(vllm), name == vllm
+            return not (releases[name].trial or releases[name].preview), Version(vllm), name == vllm
         except InvalidVersion as error:
             raise VeneerError(f"{path}: {vllm!r} is not a vLLM version.", "Restore the lock from git.") from error
 
@@ -35,7 +35,9 @@ def select_one(lock: Lock, path: Path, target: str | None, mirror: Reference | N
     release = releases[name]
     if others := sorted(set(releases) - {name}):
         log.info("Taking the release for vLLM %s; --target picks another: %s", name, ", ".join(others))
-    if release.trial:
+    if release.preview:
+        log.warning("%s is %s", name, release.preview)
+    elif release.trial:
         log.warning("%s is a trial: the overlay does not list that vLLM release as supported", name)
     return Selection(name, release, (mirror or release.reference).at(release.digest))
 

@@ -9,16 +9,18 @@ from pathlib import Path
 from packaging.version import Version
 
 from veneer import drift
-from veneer.errors import VeneerError
+from veneer.errors import CheckFailed, VeneerError
 from veneer.follow import checks, declarations, toml_edits
 from veneer.follow.comparison import Comparison, compare_images, compare_wheels
 from veneer.follow.files import Edits, undone_on_failure
 from veneer.follow.merging import Merge, merge_replacements
-from veneer.follow.targets import Step, plan_steps, write_targets
-from veneer.follow.upstream import Upstream
-from veneer.image.reference import Reference
-from veneer.release.config import Config, Target
+from veneer.follow.targets import Step, Wish, plan_steps, write_targets
+from veneer.follow.upstream import Upstream, read_base
+from veneer.image.wheel import WheelSource
+from veneer.release.build import footing_of
+from veneer.release.config import BumpTable, Config, Target
 from veneer.release.lock import Lock, read_lock_to_update, schema_path, updating
+from veneer.release.preview import check_requirements, fetch_wheels, install_wheels
 from veneer.release.project import REPLACE, overlay_folder, read_settings
 from veneer.release.records import RecordStore
 from veneer.tools.cache import scratch
@@ -33,12 +35,9 @@ log = logging.getLogger(__name__)
 class Request:
     config: Config
     lock: Path
-    release: str
-    start: str | None = None
-    base: Reference | None = None
+    wish: Wish
     move: bool = False
     drop: Sequence[str] = ()
-    trial: bool | None = None
     wheel_only: bool = False
     dry_run: bool = False
     store: RecordStore | None = None
@@ -77,12 +76,22 @@ class Bump:
         return [target for target in self.request.config.targets if target.name not in touched]
 
     @property
+    def release(self) -> str:
+        return self.request.wish.release
+
+    @property
     def releases(self) -> list[str]:
-        return sorted({self.request.release, *(target.vllm for target in self.kept)}, key=Version)
+        """Those that the project has afterwards. A preview is none."""
+        targets = (*self.kept, *(leg.step.target for leg in self.legs))
+        return sorted({target.vllm for target in targets if not target.wheels}, key=Version)
 
     @property
     def is_trial(self) -> bool:
-        return all(leg.step.target.trial for leg in self.legs)
+        return all(leg.step.target.is_untagged for leg in self.legs)
+
+    @property
+    def hook(self) -> BumpTable | None:
+        return None if self.request.wish.wheels else self.request.config.bump
 
     @property
     def breaks(self) -> int:
@@ -95,21 +104,29 @@ class Bump:
 
 def bump(request: Request) -> Bump:
     config, edits = request.config, Edits()
-    steps = plan_steps(config, request.release, request.start, request.base, request.trial)
+    steps = plan_steps(config, request.wish)
     result = Bump(request, read_lock_to_update(request.lock), dropped=_dropped(request, steps))
     folder = overlay_folder(config)
     read_settings(folder)
     edits.read(config.file)
     for step in steps:
-        new = _new_side(result, step.target)
-        result.legs.append(Leg(step, _old_side(result, step.origin) if new.image else Upstream(step.origin.vllm), new))
+        target, new = (
+            _preview(result, step.target) if step.target.wheels else (step.target, _new_side(result, step.target))
+        )
+        result.legs.append(
+            Leg(
+                Step(step.origin, target),
+                _old_side(result, step.origin) if new.image else Upstream(step.origin.vllm),
+                new,
+            )
+        )
     result.comparisons = [leg.compare() for leg in result.legs]
     if config.overlay.path:
         _edit_overlay(result, edits, folder)
     else:
         result.caveats.append(("The overlay is the one that veneer ships, and was not changed.", ""))
     _check(result, edits, folder)
-    write_targets(edits, config, steps, result.dropped)
+    write_targets(edits, config, [leg.step for leg in result.legs], result.dropped)
     written_for = config.overlay.written_for
     # While something breaks, the old value keeps `veneer release` refusing.
     if written_for not in (None, *result.releases) and not result.breaks and not result.is_trial:
@@ -122,7 +139,7 @@ def bump(request: Request) -> Bump:
 def _dropped(request: Request, steps: Sequence[Step]) -> list[Target]:
     names = [
         *request.drop,
-        *(step.origin.name for step in steps if request.move and step.origin.vllm != request.release),
+        *(step.origin.name for step in steps if request.move and step.origin.vllm != request.wish.release),
     ]
     dropped = request.config.select(names) if names else []
     for step in steps:
@@ -136,10 +153,10 @@ def _new_side(result: Bump, target: Target) -> Upstream:
     if not request.wheel_only:
         log.info("Resolving %s", target.base_reference)
         try:
-            return Upstream.of_image(target, target.base_reference, request.store)
+            return Upstream.of(target, read_base(target, target.base_reference, request.store))
         except (Missing, RegistryUnreachable) as error:
             if not request.dry_run:
-                hint = "Nothing was changed. Name another --base, or pass --wheel-only to leave the base unpinned."
+                hint = "Nothing was changed. Pass --base, --wheel-only to leave it unpinned, or --wheel for a preview."
                 raise type(error)(error.message, hint) from error
             cause = error.message
             log.warning("%s Going on with the wheel alone", cause)
@@ -152,10 +169,29 @@ def _new_side(result: Bump, target: Target) -> Upstream:
     return upstream
 
 
-def _old_side(result: Bump, origin: Target) -> Upstream:
-    pin = result.lock.pin(origin)
+def _preview(result: Bump, target: Target) -> tuple[Target, Upstream]:
+    """The target with each wheel pinned. Unmet requirements are reported, so that the next bump can add to it."""
+    request = result.request
+    if request.wheel_only:
+        raise VeneerError("A preview needs its base, so --wheel does not go with --wheel-only.", "Pass one of them.")
+    bare = read_base(target, target.base_reference, request.store)
+    wheels = fetch_wheels(target.wheels, request.config.folder, bare.record)
     try:
-        return Upstream.of_image(origin, pin.reference if pin else origin.base_reference, result.request.store)
+        check_requirements(wheels, bare.base, bare.record)
+    except CheckFailed as refusal:
+        result.misfits.append(str(refusal))
+    pinned = (
+        WheelSource.parse(text).pinned(wheel.pin.digest) for text, wheel in zip(target.wheels, wheels, strict=True)
+    )
+    image = replace(bare, wheels=install_wheels(wheels, bare.base, bare.record))
+    return target.model_copy(update={"wheels": tuple(pinned)}), Upstream.of(target, image)
+
+
+def _old_side(result: Bump, origin: Target) -> Upstream:
+    request, pin = result.request, result.lock.pin(origin)
+    try:
+        bare = read_base(origin, pin.reference if pin else origin.base_reference, request.store)
+        return Upstream.of(origin, footing_of(bare.base, bare.record, origin, request.config.folder))
     except RegistryError as error:
         log.warning("%s Comparing with the wheel of vLLM %s instead", error.message, origin.vllm)
         said = f"The old image of {origin.name} could not be read, so only the wheels are compared."
@@ -167,10 +203,11 @@ def _edit_overlay(result: Bump, edits: Edits, folder: Path) -> None:
     request, first = result.request, result.legs[0]
     result.merges = merge_replacements(edits, folder, first.old, first.new)
     rewritten = [merge.path for merge in result.merges if merge.checkable is not None]
-    stranded = [target for target in result.kept if target.vllm != request.release] if rewritten else []
-    if any(target.vllm != first.step.origin.vllm for target in stranded):
+    stranded = [target for target in result.kept if target.vllm != request.wish.release] if rewritten else []
+    # A trial must not push a released target out unasked.
+    if any(result.is_trial or target.vllm != first.step.origin.vllm for target in stranded):
         raise VeneerError(
-            f"vLLM {request.release} changes {rewritten[0]}, and one replacement cannot serve both it and the others.",
+            f"vLLM {result.release} changes {rewritten[0]}, and one replacement cannot serve it and the others.",
             f"Nothing was changed. Pass {' '.join(f'--drop {target.name}' for target in stranded)}.",
         )
     if stranded:
@@ -178,9 +215,9 @@ def _edit_overlay(result: Bump, edits: Edits, folder: Path) -> None:
         said = f"vLLM {first.old.release} is dropped, since a replaced file cannot serve two different originals."
         result.caveats.append((said, ""))
     gone = {target.vllm for target in result.dropped} - set(result.releases)
-    listed = None if result.is_trial else request.release
+    listed = None if result.is_trial else request.wish.release
     if listed:
-        declarations.widen_requirement(edits, folder, listed, [t.vllm for t in result.kept if not t.trial])
+        declarations.widen_requirement(edits, folder, listed, [t.vllm for t in result.kept if not t.is_untagged])
     result.removed_patches = list(declarations.list_release(edits, folder, listed, first.old.release, gone))
 
 
@@ -188,7 +225,7 @@ def _check(result: Bump, edits: Edits, folder: Path) -> None:
     merged = {folder / REPLACE / merge.path: merge.checkable for merge in result.merges if merge.checkable is not None}
     with scratch() as copy:
         checks.copy_overlay(folder, edits.changed | merged, copy)
-        result.misfits = checks.misfits(copy, [(leg.step.target, leg.new) for leg in result.legs])
+        result.misfits += checks.misfits(copy, [(leg.step.target, leg.new) for leg in result.legs])
         for leg in {leg.new.sources(): leg for leg in result.legs}.values():
             report = checks.drift_of(copy, folder, leg.old, leg.new, trial=result.is_trial)
             # A guard that these two releases never take may still serve a third.
@@ -198,7 +235,7 @@ def _check(result: Bump, edits: Edits, folder: Path) -> None:
 
 def _write(result: Bump, edits: Edits) -> list[Path]:
     request = result.request
-    config, hook = request.config, request.config.bump
+    config, hook = request.config, result.hook
     ours = [*edits.changed, request.lock, schema_path(request.lock)]
     edits.check_unchanged()
     with undone_on_failure(ours, config.folder, hook.writes if hook else ()) as changed:
@@ -208,10 +245,14 @@ def _write(result: Bump, edits: Edits) -> list[Path]:
                 lock.targets.pop(target.name, None)
             for leg in result.legs:
                 if leg.new.image:
-                    lock.change(leg.step.target.name, request.release, base=leg.new.image[0].pinned)
+                    lock.change(leg.step.target.name, request.wish.release, base=leg.new.image.base.pinned)
         if hook:
             log.info("Running %s", shlex.join(hook.command))
-            env = {"VLLM": request.release, "PYTHON": result.legs[0].new.python, "RELEASES": " ".join(result.releases)}
+            env = {
+                "VLLM": request.wish.release,
+                "PYTHON": result.legs[0].new.python,
+                "RELEASES": " ".join(result.releases),
+            }
             try:
                 run_aloud(hook.command, {f"VENEER_{name}": value for name, value in env.items()}, config.folder)
             except VeneerError as error:

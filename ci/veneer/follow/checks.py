@@ -44,13 +44,13 @@ def drift_of(copy: Path, folder: Path, old: Upstream, new: Upstream, *, trial: b
 
 def misfits(copy: Path, targets: Sequence[tuple[Target, Upstream]]) -> list[str]:
     """Why `veneer release` would refuse these bases."""
-    images = [(target, *upstream.image) for target, upstream in targets if upstream.image]
+    images = [(target, upstream.image) for target, upstream in targets if upstream.image]
     if not images:
         return []
     overlay, problems = load_project(Config(), copy).overlay, []
-    for target, base, record in images:
+    for target, image in images:
         try:
-            check_fit(overlay, record.facts, record.tree, str(base), allow_trial=target.trial)
+            check_fit(overlay, image.record.facts, image.record.tree, str(image.base), allow_trial=target.is_untagged)
         except CheckFailed as refusal:
             problems.append(refusal.message)
     return problems

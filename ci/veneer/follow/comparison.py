@@ -9,9 +9,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from veneer.image.manifest import platform_of
-from veneer.release.bases import Base
-from veneer.release.records import BaseRecord
+from veneer.image.manifest import Image, platform_of
+from veneer.release.build import Footing
 
 SECTION_TITLES = {
     "image": "Image",
@@ -78,12 +77,9 @@ class Comparison:
         return {name: [change for change in self.changes if change.section == name] for name in names}
 
 
-def compare_images(before: tuple[Base, BaseRecord], after: tuple[Base, BaseRecord]) -> Comparison:
-    old, new = before[0], after[0]
-    changes = _changes(_image_traits(*before), _image_traits(*after))
-    return Comparison(
-        str(old.pinned.reference), str(new.pinned.reference), changes, new.image.platform, _download(old, new)
-    )
+def compare_images(before: Footing, after: Footing) -> Comparison:
+    changes, download = _changes(_image_traits(before), _image_traits(after)), _download(before.image, after.image)
+    return Comparison(_name(before), _name(after), changes, after.image.platform, download)
 
 
 def compare_wheels(before: Path, after: Path) -> Comparison:
@@ -101,8 +97,12 @@ def _changes(before: Traits, after: Traits) -> list[Change]:
     ]
 
 
-def _image_traits(base: Base, record: BaseRecord) -> Traits:
-    facts = record.facts
+def _name(footing: Footing) -> str:
+    return str(footing.base.pinned.reference) + (" with the wheels" if footing.wheels else "")
+
+
+def _image_traits(footing: Footing) -> Traits:
+    base, record, facts = footing.base, footing.record, footing.record.facts
     platforms = {platform_of(child.platform or {}) for child in base.top.children} or {base.image.platform}
     return {
         "image": {
@@ -136,8 +136,8 @@ def _wheel_traits(folder: Path) -> tuple[str, Traits]:
     return f"vllm {metadata['Version']}", {"requirements": {name: " / ".join(terms) for name, terms in wanted.items()}}
 
 
-def _download(before: Base, after: Base) -> Download:
-    held, layers = [layer.digest for layer in before.image.manifest.layers], after.image.manifest.layers
+def _download(before: Image, after: Image) -> Download:
+    held, layers = [layer.digest for layer in before.manifest.layers], after.manifest.layers
     new = {layer.digest: layer.size for layer in layers if layer.digest not in held}
     shared = next((at for at, layer in enumerate(layers) if held[at : at + 1] != [layer.digest]), len(layers))
     sizes = [layer.size for layer in layers]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from veneer.follow.targets import plan_steps
+from veneer.follow.targets import Wish, plan_steps
 from veneer.image.reference import Reference
 from veneer.release.config import Config
 from veneer.release.lock import Lock
@@ -27,14 +27,14 @@ class News:
 
 def outdated(config: Config, lock: Lock) -> list[News]:
     """Of the newer releases, the newest that has its images, and those after it. No layer is read."""
-    news = []
-    for target in config.select([]):
+    news, followed = [], [target for target in config.select([]) if not target.wheels]
+    for target in followed:
         pin = lock.pin(target)
         if pin and not target.base_reference.digest and (now := _digest(target.base_reference)) != pin.digest:
             news.append(News("moved" if now else "gone", target.vllm, target.name, str(target.base_reference)))
-    newest = max(Version(target.vllm) for target in config.targets)
+    newest = max(Version(target.vllm) for target in followed or config.targets)
     for release in sorted((release for release in vllm_releases() if release > newest), reverse=True):
-        targets = [step.target for step in plan_steps(config, str(release), None, None, trial=False)]
+        targets = [step.target for step in plan_steps(config, Wish(str(release)))]
         lacking = [target for target in targets if not _digest(target.base_reference)]
         news += [
             News("no image" if lacking else "release", target.vllm, target.name, str(target.base_reference))

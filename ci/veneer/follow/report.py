@@ -13,9 +13,9 @@ _FOLDED = ("packages", "system_packages")
 
 
 def markdown(bump: Bump) -> str:
-    blocks = [f"# vLLM {bump.request.release}", _verdict(bump), "\n".join(f"- {line}" for line in _summary(bump))]
+    blocks = [f"# vLLM {bump.release}", _verdict(bump), "\n".join(f"- {line}" for line in _summary(bump))]
     for misfit in bump.misfits:
-        blocks += ["## The overlay does not fit", _block(misfit)]
+        blocks += ["## What does not fit", _block(misfit)]
     if bump.merges:
         blocks.append("## Replaced files")
     for merge in bump.merges:
@@ -29,7 +29,7 @@ def _verdict(bump: Bump) -> str:
     counts = {
         "breaks found by drift": bump.breaks,
         "replaced files to port": sum(merge.needs_work for merge in bump.merges),
-        "bases that the overlay does not fit": len(bump.misfits),
+        "things that do not fit the base": len(bump.misfits),
     }
     work = "; ".join(f"{what}: {count}" for what, count in counts.items() if count)
     verdict = f"**Needs work** ({work})." if work else "**No break found.** That does not replace running the tests."
@@ -40,13 +40,16 @@ def _summary(bump: Bump) -> Iterator[str]:
     request = bump.request
     for leg in bump.legs:
         origin, target = leg.step.origin, leg.step.target
-        pin = leg.new.image[0].pinned if leg.new.image else None
+        pin = leg.new.image.base.pinned if leg.new.image else None
         base = f"{_code(str(pin.reference if pin else target.base_reference))}{', on trial' if target.trial else ''}"
         if not request.config.find_target(target.name):
             yield f"New target {_code(target.name)}, modelled on {_code(origin.name)}, with the base {base}."
         else:
             moves = pin and pin != bump.lock.pin(target)
             yield f"Target {_code(target.name)} {'moves to' if moves else 'keeps'} the base {base}."
+        if leg.new.image and leg.new.image.wheels:
+            wheels = ", ".join(_code(wheel.file) for wheel in leg.new.image.wheels.preview.wheels)
+            yield f"It is a preview, which gets no release tag, with {wheels}."
     for target in bump.dropped:
         last = bump.lock.releases().get(target.name)
         yield f"Target {_code(target.name)} is dropped." + (f" Its last release is {_code(last.ref)}." if last else "")
@@ -58,7 +61,7 @@ def _summary(bump: Bump) -> Iterator[str]:
     if not request.dry_run:
         yield f"Changed: {files or 'nothing'}."
         return
-    hook = request.config.bump
+    hook = bump.hook
     yield f"Beside the lock, a bump would change: {files or 'nothing'}."
     if hook:
         yield f"It would then run {_code(shlex.join(hook.command))}."

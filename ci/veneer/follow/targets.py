@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import tomlkit
 from packaging.version import Version
 
 from veneer.errors import VeneerError
 from veneer.follow import toml_edits
 from veneer.follow.files import Edits
 from veneer.image.reference import Reference
+from veneer.image.wheel import WheelSource
 from veneer.release.config import CONFIG_NAME, Config, Target
 
 
@@ -21,27 +23,56 @@ class Step:
     target: Target
 
 
-def plan_steps(
-    config: Config, release: str, start: str | None, base: Reference | None, trial: bool | None
-) -> list[Step]:
+@dataclass(frozen=True)
+class Wish:
+    """The release, and what the caller says about its targets."""
+
+    release: str
+    start: str | None = None
+    base: Reference | None = None
+    trial: bool | None = None
+    wheels: Sequence[WheelSource] = ()
+
+
+def plan_steps(config: Config, wish: Wish) -> list[Step]:
     """From the named target; else from all of the newest release up to this one, or of the oldest above it."""
     if not config.targets:
         raise VeneerError(f"There is no {CONFIG_NAME} with a [[target]] here.", "Write one, or pass --config.")
-    origins = config.select([] if start is None else [start])
+    origins = config.select([] if wish.start is None else [wish.start])
+    origins = [origin for origin in origins if not origin.wheels] or origins
     versions = {Version(origin.vllm) for origin in origins}
-    nearest = max((version for version in versions if version <= Version(release)), default=min(versions))
+    nearest = max((version for version in versions if version <= Version(wish.release)), default=min(versions))
     origins = [origin for origin in origins if Version(origin.vllm) == nearest]
-    if base and len(origins) > 1:
+    if (wish.base or wish.wheels) and len(origins) > 1:
         names = " or ".join(origin.name for origin in origins)
-        raise VeneerError("--base names the base of one target, but there are several.", f"Pass --from {names}.")
-    steps = []
-    for origin in origins:
-        target = origin.model_copy(update={"vllm": release})
-        listed = config.find_target(target.name)
-        name = str(base) if base else listed.base if listed else base_for(origin, release)
-        on_trial = bool(listed and listed.trial) if trial is None else trial
-        steps.append(Step(origin, (listed or target).model_copy(update={"base": name, "trial": on_trial})))
-    return steps
+        raise VeneerError("--base and --wheel are for one target, but there are several.", f"Pass --from {names}.")
+    return [Step(origin, _target(config, origin, wish)) for origin in origins]
+
+
+def _target(config: Config, origin: Target, wish: Wish) -> Target:
+    """A preview that is given no wheels becomes a plain target. Wheels that are given may lack their hash."""
+    modelled = origin.model_copy(update={"vllm": wish.release, "trial": False})
+    listed = config.find_target(modelled.name)
+    target, wheels = listed or modelled, {}
+    if wish.wheels:
+        if listed and not listed.wheels:
+            raise VeneerError(
+                f"{listed.name} is a target already, and wheels would make it a preview.",
+                "Write a second target with a `variant` and `wheels`.",
+            )
+        wheels = {source.name: source for source in (*map(WheelSource.parse, target.wheels), *wish.wheels)}
+        if "vllm" in wheels and wheels["vllm"].version.public != wish.release:
+            found = wheels["vllm"].version.public
+            raise VeneerError(f"The wheel is of vLLM {found}, not {wish.release}.", f"Run `veneer bump {found}`.")
+        if "vllm" not in wheels and not listed:
+            raise VeneerError(f"A preview of {wish.release} needs vLLM's own wheel.", "Name it with --wheel too.")
+    if wish.base or wish.wheels:
+        base: str | None = str(wish.base or (listed or origin).base_reference)
+    else:
+        base = listed.base if listed and not listed.wheels else base_for(origin, wish.release)
+    named = tuple(source.pinned(source.digest) if source.digest else source.place for source in wheels.values())
+    trial = target.trial if wish.trial is None else wish.trial
+    return target.model_copy(update={"base": base, "trial": trial, "wheels": named})
 
 
 def base_for(origin: Target, release: str) -> str | None:
@@ -90,4 +121,6 @@ def _fields(target: Target) -> dict[str, object]:
     fields = target.model_dump(mode="json", exclude_defaults=True)
     if target.base:
         fields["base"] = re.sub(r"^docker\.io/(?=[\w-]+/)", "", target.base)
+    if target.wheels:
+        fields["wheels"] = tomlkit.item(list(target.wheels)).multiline(True)
     return fields

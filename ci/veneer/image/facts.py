@@ -34,6 +34,12 @@ class BaseFacts(Document):
         """vLLM's version without a local part such as `+cpu`."""
         return Version(self.vllm).public
 
+    @property
+    def machine(self) -> str:
+        """As `uname -m` has it."""
+        architecture = self.platform.split("/")[1]
+        return {"amd64": "x86_64", "arm64": "aarch64"}.get(architecture, architecture)
+
 
 def read_facts(image: Image, files: BaseFiles, name: str) -> BaseFacts:
     interpreters = list(_interpreters(image, files))

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
 
 from veneer.errors import CheckFailed
 from veneer.image.facts import BaseFacts
 from veneer.image.filetree import FileTree
 from veneer.image.overlay import NEW_FILE, Overlay
-
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+from veneer.image.requirements import admits, admits_python, applies
 
 
 def check_fit(overlay: Overlay, facts: BaseFacts, tree: FileTree, base: str, *, allow_trial: bool) -> bool:
@@ -37,36 +35,16 @@ def check_fit(overlay: Overlay, facts: BaseFacts, tree: FileTree, base: str, *, 
 
 
 def _unmet_requirements(overlay: Overlay, facts: BaseFacts) -> list[tuple[str, str]]:
-    architecture = facts.platform.split("/")[1]
-    markers = {
-        "python_version": facts.python_version,
-        "python_full_version": f"{facts.python_version}.0",
-        "implementation_version": f"{facts.python_version}.0",
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "platform_machine": _MACHINES.get(architecture, architecture),
-        "extra": "",
-    }
     unmet: list[tuple[str, str]] = []
     for requirement in map(Requirement, overlay.metadata.get_all("Requires-Dist", [])):
-        if requirement.marker and not requirement.marker.evaluate(markers):
+        if not applies(requirement, facts):
             continue
         name = canonicalize_name(requirement.name)
         installed = facts.packages.get(name)
-        if installed is None or not _admits(requirement.specifier, installed):
+        if installed is None or not admits(requirement.specifier, installed):
             has = f"has {name} {installed}" if installed else f"has no {name}"
             unmet.append((name, f"it requires {name}{requirement.specifier}, but the base {has}"))
     return unmet
-
-
-def _admits(specifier: SpecifierSet, version: str) -> bool:
-    try:
-        return specifier.contains(Version(version), prereleases=True)
-    except InvalidVersion:
-        return not specifier
 
 
 def _undeclared_release(overlay: Overlay, facts: BaseFacts) -> Iterator[str]:
@@ -76,8 +54,7 @@ def _undeclared_release(overlay: Overlay, facts: BaseFacts) -> Iterator[str]:
 
 def _wrong_python(overlay: Overlay, facts: BaseFacts) -> Iterator[str]:
     required = SpecifierSet(overlay.metadata.get("Requires-Python", ""))
-    # Layers tell the interpreter's minor version only, so any of its patch releases counts.
-    if not any(required.contains(f"{facts.python_version}.{patch}") for patch in range(100)):
+    if not admits_python(required, facts):
         yield f"it requires Python {required}, but the base has Python {facts.python_version}"
 
 

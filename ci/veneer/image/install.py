@@ -5,7 +5,7 @@ import csv
 import hashlib
 import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from installer.scripts import Script
@@ -16,6 +16,8 @@ from veneer.image.facts import BaseFacts
 from veneer.image.filetree import WHITEOUT, FileTree
 from veneer.image.layer import Entry, parent_folders
 from veneer.image.overlay import Overlay
+
+INSTALLER = b"veneer\n"
 
 
 def layer_entries(overlay: Overlay, facts: BaseFacts, tree: FileTree) -> list[Entry]:
@@ -41,37 +43,51 @@ def image_variables(overlay: Overlay, facts: BaseFacts, tree: FileTree) -> dict[
     }
 
 
-def _installed_wheel(overlay: Overlay, facts: BaseFacts) -> dict[str, bytes]:
+def destination(member: str, name: str, facts: BaseFacts) -> tuple[str, bool]:
+    """Where a file of the distribution's wheel goes, and whether it is a script."""
     site, prefix = facts.site_packages, posixpath.dirname(facts.scripts)
     schemes = {"purelib": site, "platlib": site, "scripts": facts.scripts, "data": prefix}
-    schemes["headers"] = f"{prefix}/include/python{facts.python_version}/{overlay.identity.name}"
-    files = {}
-    for path, content in overlay.wheel_files.items():
-        top, _, rest = path.partition("/")
-        scheme, _, inner = rest.partition("/")
-        if not (top.endswith(".data") and scheme in schemes):
-            scheme, inner = "purelib", path
-        if scheme == "scripts" and content.startswith(b"#!python"):
-            content = f"#!{facts.python}\n".encode() + content.partition(b"\n")[2]
-        files[posixpath.join(schemes[scheme], inner)] = content
-    dist_info = next(top for path in overlay.wheel_files if (top := path.split("/")[0]).endswith(".dist-info"))
-    entry_points = overlay.wheel_files.get(f"{dist_info}/entry_points.txt", b"").decode()
-    for name, module, attribute, section in parse_entrypoints(entry_points):
-        launcher = Script(name, module, attribute, section).generate(facts.python, "posix")[1]
-        files[f"{facts.scripts}/{name}"] = launcher
-    files[f"{site}/{dist_info}/INSTALLER"] = b"veneer\n"
-    files[f"{site}/{dist_info}/RECORD"] = _record(files, site, f"{dist_info}/RECORD")
-    return files
+    schemes["headers"] = f"{prefix}/include/python{facts.python_version}/{name}"
+    top, _, rest = member.partition("/")
+    scheme, _, inner = rest.partition("/")
+    if not (top.endswith(".data") and scheme in schemes):
+        scheme, inner = "purelib", member
+    return posixpath.join(schemes[scheme], inner), scheme == "scripts"
 
 
-def _record(files: dict[str, bytes], site: str, own_path: str) -> bytes:
+def with_interpreter(script: bytes, facts: BaseFacts) -> bytes:
+    return f"#!{facts.python}\n".encode() + script.partition(b"\n")[2] if script.startswith(b"#!python") else script
+
+
+def launchers(entry_points: bytes, facts: BaseFacts) -> dict[str, bytes]:
+    return {
+        f"{facts.scripts}/{name}": Script(name, module, attribute, section).generate(facts.python, "posix")[1]
+        for name, module, attribute, section in parse_entrypoints(entry_points.decode())
+    }
+
+
+def record(files: Mapping[str, tuple[bytes, int]], site: str, own_path: str) -> bytes:
+    """A RECORD, from each path's SHA-256 and size."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for path, content in sorted(files.items()):
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
-        writer.writerow([posixpath.relpath(path, site), f"sha256={digest}", len(content)])
-    writer.writerow([own_path, "", ""])
+    for path, (digest, size) in sorted(files.items()):
+        encoded = base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
+        writer.writerow([posixpath.relpath(path, site), f"sha256={encoded}", size])
+    writer.writerow([posixpath.relpath(own_path, site), "", ""])
     return text.getvalue().encode()
+
+
+def _installed_wheel(overlay: Overlay, facts: BaseFacts) -> dict[str, bytes]:
+    files = {}
+    for member, content in overlay.wheel_files.items():
+        path, is_script = destination(member, overlay.identity.name, facts)
+        files[path] = with_interpreter(content, facts) if is_script else content
+    dist_info = next(top for path in overlay.wheel_files if (top := path.split("/")[0]).endswith(".dist-info"))
+    files |= launchers(overlay.wheel_files.get(f"{dist_info}/entry_points.txt", b""), facts)
+    info = f"{facts.site_packages}/{dist_info}"
+    files[f"{info}/INSTALLER"] = INSTALLER
+    digests = {path: (hashlib.sha256(content).digest(), len(content)) for path, content in files.items()}
+    return files | {f"{info}/RECORD": record(digests, facts.site_packages, f"{info}/RECORD")}
 
 
 def _new_file(path: str, content: bytes, tree: FileTree) -> Entry:

@@ -6,6 +6,7 @@ from veneer.image.overlay import Overlay
 
 BASE_NAME = "org.opencontainers.image.base.name"
 BASE_DIGEST = "org.opencontainers.image.base.digest"
+PREVIEW = "veneer.preview"
 MOVING_TAG = "org.opencontainers.image.version"
 
 _OCI = "org.opencontainers.image."

@@ -31,8 +31,8 @@ _KEPT = re.compile(
 class BaseFiles:
     """A base's file tree, with the text of the few files that say what the base is."""
 
-    def __init__(self, also_kept: str = "") -> None:
-        self.tree = FileTree.empty()
+    def __init__(self, also_kept: str = "", tree: FileTree | None = None) -> None:
+        self.tree = tree or FileTree.empty()
         self._also_kept = also_kept
         self._kept_bytes = 0
         self._contents = sqlite3.connect("")

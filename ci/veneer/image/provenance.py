@@ -36,11 +36,26 @@ class PinnedBase(Document):
         return replace(Reference.parse(self.image), tag=self.tag, digest=self.digest)
 
 
+class PinnedWheel(Document):
+    file: str
+    digest: str = Field(pattern=f"^{DIGEST}$")
+    url: str | None = None  # none for a file, and for a wheel of the package index
+
+
 class PlatformBuild(Document):
     digest: str
     base_digest: str
     python: str
     cuda: str | None = None
+
+
+class Preview(Document):
+    """Wheels lie between base and overlay, so the kernels are not the base's."""
+
+    wheels: tuple[PinnedWheel, ...] = Field(min_length=1)
+
+    def __str__(self) -> str:
+        return f"a preview, not a release: {', '.join(wheel.file for wheel in self.wheels)} installed over the base"
 
 
 class Parameters(Document):
@@ -52,6 +67,12 @@ class Parameters(Document):
     base: PinnedBase
     overlay: OverlayIdentity
     platforms: dict[str, PlatformBuild]
+    preview: Preview | None = None
+
+    @property
+    def untagged_as(self) -> str | None:
+        """What it is, if it is no release."""
+        return "a preview" if self.preview else "a trial" if self.trial else None
 
 
 @dataclass(frozen=True)
@@ -76,9 +97,9 @@ class Provenance:
         return str(self.run.get("metadata", {}).get("finishedOn", ""))
 
     def tags(self, digest: str) -> list[str]:
-        """The moving tag and the fixed one. A trial gets neither."""
+        """The moving tag and the fixed one. A trial or a preview gets neither."""
         moving = self.parameters.moving_tag
-        return [] if self.parameters.trial else [moving, fixed_tag(moving, digest)]
+        return [] if self.parameters.untagged_as else [moving, fixed_tag(moving, digest)]
 
     def predicate(self) -> dict[str, Any]:
         dependencies: list[dict[str, Any]] = [
@@ -91,13 +112,16 @@ class Provenance:
             }
             for digest, manifest in self.base_manifests.items()
         ]
+        for wheel in self.parameters.preview.wheels if self.parameters.preview else ():
+            named = {"name": wheel.file, "digest": {"sha256": hex_of(wheel.digest)}}
+            dependencies.append(named | ({"uri": wheel.url} if wheel.url else {}))
         if self.source.commit:
             uri = {"uri": f"git+{self.source.repository}"} if self.source.repository else {}
             notes = {"annotations": {"uncommittedChanges": True}} if self.source.uncommitted_changes else {}
             dependencies.insert(0, {"name": "source", "digest": {"gitCommit": self.source.commit}, **uri, **notes})
         definition = {
             "buildType": BUILD_TYPE,
-            "externalParameters": self.parameters.model_dump(exclude_none=True),
+            "externalParameters": self.parameters.model_dump(mode="json", exclude_none=True),
             "resolvedDependencies": dependencies,
         }
         return {"buildDefinition": definition, "runDetails": dict(self.run)}

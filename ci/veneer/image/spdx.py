@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +29,12 @@ class Replaced:
     content: bytes
 
 
-def compose(name: str, digest: str, base: Spdx, overlay: Spdx, replaced: Sequence[Replaced]) -> Spdx:
+def compose(
+    name: str, digest: str, base: Spdx, overlay: Spdx, replaced: Sequence[Replaced], wheels: Spdx | None = None
+) -> Spdx:
     """The full document. It takes the clock of the base's scan, so that running again gives the same bytes."""
     document = _document(name, digest, base["creationInfo"])
-    for scan in (base, overlay):
+    for scan in filter(None, (base, wheels, overlay)):
         root = _root_of(scan)
         document["packages"] += [package for package in scan["packages"] if package["SPDXID"] != root]
         for key in ("files", "hasExtractedLicensingInfos"):
@@ -47,6 +49,22 @@ def compose(name: str, digest: str, base: Spdx, overlay: Spdx, replaced: Sequenc
     for file in replaced:
         _record_replacement(document, file)
     return document
+
+
+def without(scan: Spdx, lost: Container[str]) -> Spdx:
+    """A scan less the files at these paths, and the packages that syft found in them."""
+    found_in = {p["SPDXID"]: p.get("sourceInfo", "").partition(": ")[2].split(", ")[0] for p in scan["packages"]}
+    found_in |= {file["SPDXID"]: "/" + file["fileName"].lstrip("/") for file in scan.get("files", [])}
+    gone = {identity for identity, path in found_in.items() if path in lost}
+    kept = {key: [item for item in scan.get(key, []) if item["SPDXID"] not in gone] for key in ("packages", "files")}
+    relations = [r for r in scan["relationships"] if not gone & {r["spdxElementId"], r["relatedSpdxElement"]}]
+    return scan | kept | {"relationships": relations}
+
+
+def remark(document: Spdx, comment: str) -> None:
+    """Said on the document, and on its image."""
+    document.setdefault("annotations", []).insert(0, _note(document, comment))
+    document["packages"][0]["comment"] = comment
 
 
 def describe_index(name: str, digest: str, images: Mapping[str, tuple[str, Spdx]]) -> Spdx:
@@ -134,8 +152,7 @@ def _reduced(package: Spdx, keys: Sequence[str]) -> Spdx:
 def _record_replacement(document: Spdx, replaced: Replaced) -> None:
     """Said on the document, on the package that the file belongs to, and as a file with its new checksums."""
     comment = f"The overlay replaced {replaced.path}: {replaced.original} is now {sha256(replaced.content)}."
-    date = document["creationInfo"]["created"]
-    note = {"annotator": "Tool: veneer", "annotationType": "OTHER", "annotationDate": date, "comment": comment}
+    note = _note(document, comment)
     document.setdefault("annotations", []).append(note)
     for package in document["packages"]:
         if package["name"] == replaced.top_folder:
@@ -146,6 +163,11 @@ def _record_replacement(document: Spdx, replaced: Replaced) -> None:
         file = {"SPDXID": f"SPDXRef-File-replaced-{hex_of(sha256(name.encode()))[:16]}", "fileName": name}
         document["files"].append(file)
     file.update(checksums=_checksums(replaced.content), comment=comment)
+
+
+def _note(document: Spdx, comment: str) -> Spdx:
+    date = document["creationInfo"]["created"]
+    return {"annotator": "Tool: veneer", "annotationType": "OTHER", "annotationDate": date, "comment": comment}
 
 
 def _checksums(content: bytes) -> list[Spdx]:

@@ -5,9 +5,11 @@ import logging
 from veneer.errors import CheckFailed
 from veneer.image import spdx
 from veneer.image.manifest import canonical
+from veneer.image.provenance import PinnedWheel
+from veneer.image.wheel import WheelSource
 from veneer.release.bases import learn, resolve
-from veneer.release.build import build
-from veneer.release.config import Target
+from veneer.release.build import build, footing_of
+from veneer.release.config import Config, Target
 from veneer.release.lock import Lock, locked_release
 from veneer.release.project import Project
 from veneer.release.verify import Cause, Check, Verification
@@ -43,7 +45,7 @@ def check_lock(verification: Verification, lock: Lock, name: str | None, trust: 
     return Check("lock", f"agrees with the image (it says, unchecked, that the signer is {signer})")
 
 
-def check_rebuild(verification: Verification, project: Project) -> Check:
+def check_rebuild(verification: Verification, project: Project, config: Config) -> Check:
     """Builds from the base's own layers, not from the publisher's record of them."""
     provenance = verification.provenances[0]
     parameters = provenance.parameters
@@ -55,11 +57,15 @@ def check_rebuild(verification: Verification, project: Project) -> Check:
         commit = f"; check out commit {provenance.source.commit}" if provenance.source.commit else ""
         return Check("rebuild", f"{project.folder} is not the overlay that was released{commit}", Cause.MISMATCH)
     variant = parameters.target.removeprefix(parameters.vllm).removeprefix("-") or None
-    target = Target(vllm=parameters.vllm, variant=variant, trial=parameters.trial)
+    wheels = tuple(_source_of(wheel, config) for wheel in (parameters.preview.wheels if parameters.preview else ()))
+    target = Target(vllm=parameters.vllm, variant=variant, trial=parameters.trial, wheels=wheels)
     log.info("Rebuilding from %s", project.folder)
     try:
         bases = resolve(parameters.base.reference, list(parameters.platforms))
-        digest = build(project, target, [(base, learn(base, scan=False)) for base in bases]).manifest.digest
+        footings = [
+            footing_of(base, learn(base, scan=False, inventory=bool(wheels)), target, config.folder) for base in bases
+        ]
+        digest = build(project, target, footings).manifest.digest
     except RegistryUnreachable as error:
         return Check("rebuild", error.message, Cause.UNREACHABLE)
     except CheckFailed as error:
@@ -67,6 +73,15 @@ def check_rebuild(verification: Verification, project: Project) -> Check:
     if digest != verification.reference.digest:
         return Check("rebuild", f"the source gives {digest}", Cause.MISMATCH)
     return Check("rebuild", "the source gives the same digest")
+
+
+def _source_of(wheel: PinnedWheel, config: Config) -> str:
+    """Where veneer.toml gets a wheel of that hash; else its URL, or the package index."""
+    for text in (text for target in config.targets for text in target.wheels):
+        if WheelSource.parse(text).digest == wheel.digest:
+            return text
+    named = WheelSource(wheel.file)
+    return WheelSource(wheel.url or f"{named.name}=={named.version}").pinned(wheel.digest)
 
 
 def verified_sbom(verification: Verification, *, full: bool) -> bytes:

@@ -11,12 +11,13 @@ from pathlib import Path
 from veneer.errors import CheckFailed, VeneerError
 from veneer.image.fit import check_fit
 from veneer.image.install import image_variables, layer_entries
-from veneer.image.labels import base_annotations, release_labels
+from veneer.image.labels import PREVIEW, base_annotations, release_labels
 from veneer.image.layer import Layer, append_layer
 from veneer.image.manifest import Image, Manifest, top_manifest
 from veneer.image.provenance import Parameters, PlatformBuild, Provenance
 from veneer.release.bases import Base
 from veneer.release.config import Target
+from veneer.release.preview import WheelLayer, check_requirements, fetch_wheels, install_wheels
 from veneer.release.project import Project
 from veneer.release.records import BaseRecord
 from veneer.tools import buildx
@@ -27,9 +28,25 @@ _QUICK_DOCKERFILE = "Dockerfile.quick"
 
 
 @dataclass(frozen=True)
-class BuiltImage:
+class Footing:
+    """What the overlay goes on: a base, and on that a preview's wheels."""
+
     base: Base
-    record: BaseRecord
+    base_record: BaseRecord
+    wheels: WheelLayer | None = None
+
+    @property
+    def record(self) -> BaseRecord:
+        return self.wheels.record if self.wheels else self.base_record
+
+    @property
+    def image(self) -> Image:
+        return self.wheels.image if self.wheels else self.base.image
+
+
+@dataclass(frozen=True)
+class BuiltImage:
+    footing: Footing
     layer: Layer
     image: Image
 
@@ -43,41 +60,59 @@ class Built:
     provenance: Provenance
 
 
-def build(project: Project, target: Target, bases: Sequence[tuple[Base, BaseRecord]], builder: str = "veneer") -> Built:
-    overlay, trial = project.overlay, False
-    for base, record in bases:
-        if record.facts.release != target.vllm:
-            raise CheckFailed(
-                f"The base {base} has vLLM {record.facts.vllm}, but the target is {target.vllm}.",
-                "Name the base of that release, or the target of this base.",
-            )
-        trial |= check_fit(overlay, record.facts, record.tree, str(base), allow_trial=target.trial)
+def footing_of(base: Base, record: BaseRecord, target: Target, folder: Path) -> Footing:
+    """For a target with wheels, the record must have its inventory. Their paths start at `folder`."""
+    if not target.wheels:
+        return Footing(base, record)
+    wheels = fetch_wheels(target.wheels, folder, record)
+    check_requirements(wheels, base, record)
+    return Footing(base, record, install_wheels(wheels, base, record))
+
+
+def check_release(footing: Footing, target: Target) -> None:
+    facts = footing.record.facts
+    if facts.release != target.vllm:
+        raise CheckFailed(
+            f"The base {footing.base} has vLLM {facts.vllm}, but the target is {target.vllm}.",
+            "Name the base of that release, or the target of this base.",
+        )
+
+
+def build(project: Project, target: Target, footings: Sequence[Footing], builder: str = "veneer") -> Built:
+    overlay, trial, bases = project.overlay, False, [footing.base for footing in footings]
+    for footing in footings:
+        check_release(footing, target)
+        facts, tree = footing.record.facts, footing.record.tree
+        trial |= check_fit(overlay, facts, tree, str(footing.base), allow_trial=target.is_untagged)
     moving_tag = "-".join(filter(None, (target.vllm, overlay.tag, target.variant)))
-    images = [_build_image(project, base, record, moving_tag, trial, builder) for base, record in bases]
+    images = [_build_image(project, footing, moving_tag, trial, builder) for footing in footings]
+    wheels = footings[0].wheels
     parameters = Parameters(
         target=target.name,
         vllm=target.vllm,
         moving_tag=moving_tag,
         trial=trial,
         builder=builder,
-        base=bases[0][0].pinned,
+        base=bases[0].pinned,
+        preview=wheels.preview if wheels else None,
         overlay=overlay.identity,
         platforms={
             built.image.platform: PlatformBuild(
                 digest=built.image.manifest.digest,
-                base_digest=built.base.digest,
-                python=built.record.facts.python_version,
-                cuda=built.record.facts.cuda,
+                base_digest=built.footing.base.digest,
+                python=built.footing.record.facts.python_version,
+                cuda=built.footing.record.facts.cuda,
             )
             for built in images
         },
     )
-    manifests = {manifest.digest: manifest for base, _ in bases for manifest in (base.top, base.image.manifest)}
+    manifests = {manifest.digest: manifest for base in bases for manifest in (base.top, base.image.manifest)}
     top = top_manifest([built.image for built in images])
     return Built(top, images, Provenance(parameters, project.source, manifests, _run_details()))
 
 
-def _build_image(project: Project, base: Base, record: BaseRecord, tag: str, trial: bool, builder: str) -> BuiltImage:
+def _build_image(project: Project, footing: Footing, tag: str, trial: bool, builder: str) -> BuiltImage:
+    base, record, wheels = footing.base, footing.record, footing.wheels
     overlay, facts = project.overlay, record.facts
     env = image_variables(overlay, facts, record.tree)
     if trial and overlay.trial_variable:
@@ -89,9 +124,11 @@ def _build_image(project: Project, base: Base, record: BaseRecord, tag: str, tri
     else:
         layer = Layer.of(layer_entries(overlay, facts, record.tree))
     labels = release_labels(base.pinned.image, base.image, facts, overlay, tag)
+    if wheels:
+        labels[PREVIEW] = " ".join(wheel.file for wheel in wheels.preview.wheels)
     annotations = base_annotations(base.pinned.image, base.image)
     return BuiltImage(
-        base, record, layer, append_layer(base.image, layer, env=env, labels=labels, annotations=annotations)
+        footing, layer, append_layer(footing.image, layer, env=env, labels=labels, annotations=annotations)
     )
 
 

@@ -12,6 +12,7 @@ from veneer.image.documents import Document, check_format, parse_toml, validate
 from veneer.image.manifest import DEFAULT_PLATFORM, parse_platform
 from veneer.image.overlay import TagPart
 from veneer.image.reference import Reference
+from veneer.image.wheel import WheelSource
 from veneer.tools.cache import read_document
 
 CONFIG_NAME = "veneer.toml"
@@ -46,10 +47,30 @@ class Target(Document):
     variant: TagPart | None = None
     platforms: tuple[Annotated[str, _checked(parse_platform)], ...] = Field(default=(DEFAULT_PLATFORM,), min_length=1)
     trial: bool = False
+    wheels: tuple[Annotated[str, _checked(WheelSource.parse_pinned)], ...] = Field(default=(), max_length=200)
+
+    @field_validator("wheels")
+    @classmethod
+    def _one_of_each(cls, wheels: tuple[str, ...]) -> tuple[str, ...]:
+        names = [WheelSource.parse(wheel).name for wheel in wheels]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"there are two wheels of {twice[0]}; keep one.")
+        return wheels
+
+    @model_validator(mode="after")
+    def _wheel_of_this_release(self) -> Self:
+        for source in map(WheelSource.parse, self.wheels):
+            if source.name == "vllm" and source.version.public != self.vllm:
+                raise ValueError(f'its wheel is of vLLM {source.version}, so write vllm = "{source.version.public}".')
+        return self
 
     @property
     def name(self) -> str:
         return f"{self.vllm}-{self.variant}" if self.variant else self.vllm
+
+    @property
+    def is_untagged(self) -> bool:
+        return self.trial or bool(self.wheels)
 
     @property
     def base_reference(self) -> Reference:

@@ -55,7 +55,7 @@ def run_demo(config: Config, base: Reference | None) -> Demo:
     project = load_project(config)
     with scratch() as folder, crane.embedded_registry() as registry:
         if base is None:
-            releases = [target.vllm for target in config.targets] or project.overlay.releases
+            releases = [target.vllm for target in config.targets if not target.wheels] or project.overlay.releases
             if not releases:
                 raise VeneerError("Neither veneer.toml nor the overlay names a vLLM release.", "Pass --base.")
             base = push_stand_in(max(releases, key=Version), Reference(registry, "demo/stand-in"))

@@ -31,7 +31,7 @@ def check_drift(project: Project, built: Built) -> None:
 
     vllm, trial = built.provenance.parameters.vllm, built.provenance.parameters.trial
     log.info("Checking drift from vLLM %s to the base's %s", project.written_for, vllm)
-    for sources in dict.fromkeys(image.record.sources() for image in built.images):
+    for sources in dict.fromkeys(image.footing.record.sources() for image in built.images):
         report = drift_report(project.folder, vllm_sources(project.written_for), sources, trial=trial)
         for finding in report.reviews:
             log.warning("%s:%s: %s", finding.file, finding.line, finding.message)

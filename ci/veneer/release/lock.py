@@ -9,7 +9,7 @@ from pathlib import Path
 from veneer.errors import VeneerError
 from veneer.image.documents import Document, check_format, decode, validate
 from veneer.image.overlay import OverlayIdentity
-from veneer.image.provenance import PinnedBase, PlatformBuild, Provenance
+from veneer.image.provenance import PinnedBase, PlatformBuild, Preview, Provenance
 from veneer.image.reference import Reference
 from veneer.release.config import Target
 from veneer.tools import cue
@@ -36,6 +36,7 @@ class LockedRelease(Document):
     ref: str
     tags: tuple[str, ...]
     trial: bool | None = None
+    preview: Preview | None = None
     commit: str | None = None
     signer: LockedSigner
     overlay: OverlayIdentity
@@ -93,6 +94,7 @@ def locked_release(image: Reference, provenance: Provenance, trust: Trust) -> Lo
         ref=str(image),
         tags=tuple(tags),
         trial=parameters.trial or None,
+        preview=parameters.preview,
         commit=provenance.source.commit,
         signer=LockedSigner(key=trust.fingerprint, identity=trust.identity, issuer=trust.issuer),
         overlay=parameters.overlay,

@@ -11,7 +11,7 @@ from veneer.image.provenance import PinnedBase
 from veneer.image.reference import Reference
 from veneer.release import publish
 from veneer.release.bases import Base, copy_layers, discard_layers, learn, resolve
-from veneer.release.build import Built, build
+from veneer.release.build import Built, build, footing_of
 from veneer.release.config import Config, Target, release_name
 from veneer.release.drift_gate import check_drift
 from veneer.release.handover import Handover
@@ -59,7 +59,7 @@ def release(
         releases = []
         for built, own_results in zip(builds, accept_results(results, builds), strict=True):
             for image in built.images:
-                store.publish(image.record, signer)
+                store.publish(image.footing.base_record, signer)
             publish.push(built, repository)
             provenance = publish.attest_and_sign(built, project.overlay, repository, signer, own_results)
             read_back = verify(repo.at(built.manifest.digest), signer.trust)
@@ -109,11 +109,15 @@ def _build_all(request: Request, project: Project, store: RecordStore | None, *,
         request.handover.take(project)
     try:
         for target, bases in resolved:
-            learnt = [(base, learn(base, store, scan=scan)) for base in bases]
-            vllm = learnt[0][1].facts.release
-            target = target or request.config.find_target(vllm) or Target(vllm=vllm)
+            if target is None:
+                vllm = learn(bases[0], store, scan=scan).facts.release
+                target = request.config.find_target(vllm) or Target(vllm=vllm)
+            if target.wheels and request.builder == "buildx":
+                raise VeneerError("--builder buildx cannot install a preview's wheels.", "Use the default builder.")
             target = target.model_copy(update={"trial": target.trial or request.trial})
-            builds.append(build(project, target, learnt, request.builder))
+            records = [learn(base, store, scan=scan, inventory=bool(target.wheels)) for base in bases]
+            footings = [footing_of(*pair, target, request.config.folder) for pair in zip(bases, records, strict=True)]
+            builds.append(build(project, target, footings, request.builder))
             check_drift(project, builds[-1])
     except CheckFailed:
         for base in (base for _, bases in resolved for base in bases):

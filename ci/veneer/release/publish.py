@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from veneer.image import spdx
+from veneer.image.layer import StoredLayer
 from veneer.image.manifest import OCI_CONFIG, OCI_MANIFEST, Image, canonical, single_image_config
 from veneer.image.overlay import Overlay
 from veneer.image.provenance import Provenance
@@ -33,7 +34,9 @@ _SAYINGS = {
 def push(built: Built, repository: Repository) -> None:
     for one in built.images:
         log.info("Pushing %s (%s)", repository.reference.at(one.image.manifest.digest), one.image.platform)
-        copy_layers(one.base, repository)
+        copy_layers(one.footing.base, repository)
+        if wheels := one.footing.wheels:
+            repository.put_file(wheels.layer.descriptor, wheels.layer.path)
         repository.put_blob(one.layer.compressed)
         repository.put_blob(one.image.config_content)
         repository.put_manifest(one.image.manifest)
@@ -116,15 +119,25 @@ def _ensure(
 
 def _full_sbom(name: str, built: BuiltImage, overlay: Overlay) -> spdx.Spdx:
     log.info("Scanning the overlay's layer")
-    layer, record = built.layer, built.record
-    config = single_image_config(built.image.platform, [layer.diff_id])
+    layer, record, wheels = built.layer, built.footing.record, built.footing.wheels
     with scratch() as folder:
         (folder / "layer").write_bytes(layer.compressed)
-        alone = Image.of(OCI_MANIFEST, OCI_CONFIG, config, [layer.descriptor()])
-        scan = syft.scan(alone, {layer.descriptor().digest: folder / "layer"})
+        scan = _scan_alone(StoredLayer(folder / "layer", layer.descriptor(), layer.diff_id), built.image.platform)
     replaced = []
     for path, content in sorted(overlay.replacements.items()):
         real = record.tree.resolve(f"{record.facts.site_packages}/{path}")
         if original := record.tree.node(real):
             replaced.append(spdx.Replaced(real, path.partition("/")[0], original.digest, content))
-    return spdx.compose(name, built.image.manifest.digest, json.loads(record.sbom_content), scan, replaced)
+    digest, base = built.image.manifest.digest, json.loads(record.sbom_content)
+    if wheels is None:
+        return spdx.compose(name, digest, base, scan, replaced)
+    log.info("Scanning the wheels' layer")
+    installed = _scan_alone(wheels.layer, built.image.platform)
+    document = spdx.compose(name, digest, spdx.without(base, wheels.lost), scan, replaced, installed)
+    spdx.remark(document, f"This image is {wheels.preview}.")
+    return document
+
+
+def _scan_alone(layer: StoredLayer, platform: str) -> spdx.Spdx:
+    alone = Image.of(OCI_MANIFEST, OCI_CONFIG, single_image_config(platform, [layer.diff_id]), [layer.descriptor])
+    return syft.scan(alone, {layer.descriptor.digest: layer.path})

@@ -85,13 +85,13 @@ def write_record(
         "facts.json": facts.model_dump_json().encode(),
         "files.sqlite": tree.dump(),
         "sbom.spdx.json": canonical(sbom) if sbom else b"",
-        "sources.zip": _zipped(sources),
-        _INVENTORY: _zipped([("inventory.json", inventory.model_dump_json().encode())]),
+        "sources.zip": zipped(sources),
+        _INVENTORY: zipped([("inventory.json", inventory.model_dump_json().encode())]),
     }
-    write_atomically(record_path(facts.digest, scanned=bool(sbom)), _zipped(members.items()))
+    write_atomically(record_path(facts.digest, scanned=bool(sbom)), zipped(members.items()))
 
 
-def _zipped(members: Iterable[tuple[str, bytes]]) -> bytes:
+def zipped(members: Iterable[tuple[str, bytes]]) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, member in members:

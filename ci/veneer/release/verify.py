@@ -11,7 +11,7 @@ from veneer.errors import CheckFailed
 from veneer.image import labels, spdx
 from veneer.image.manifest import Descriptor, Manifest, hex_of, platform_of
 from veneer.image.overlay import LARGEST_OVERLAY
-from veneer.image.provenance import Provenance
+from veneer.image.provenance import Preview, Provenance
 from veneer.image.reference import Reference
 from veneer.image.results import Results
 from veneer.release.evidence import Evidence, gather
@@ -65,6 +65,10 @@ class Verification:
         return all(check.ok for check in self.checks)
 
     @property
+    def preview(self) -> Preview | None:
+        return self.provenances[0].parameters.preview if self.provenances else None
+
+    @property
     def unreachable(self) -> bool:
         return any(check.cause is Cause.UNREACHABLE for check in self.checks)
 
@@ -97,6 +101,8 @@ def _verify(verification: Verification, trust: Trust, demands: Demands) -> None:
     verification.checks += subject.checks()
     verification.provenances = subject.provenances
     verification.sbom, verification.full_sbom = subject.sbom, subject.full_sbom
+    if verification.preview:
+        verification.checks.append(Check("preview", f"{verification.preview}. Its kernels are not the base's"))
     if named.tag and not named.digest:
         verification.checks += _tag_checks(named.tag, top.digest, subject.provenances)
     for child in top.children:
@@ -189,9 +195,9 @@ class _Subject:
         source, parameters = self.provenances[0].source, self.provenances[0].parameters
         commit = f"commit {source.commit}" if source.commit else "a source outside git"
         changes = " with uncommitted changes" if source.uncommitted_changes else ""
-        trial = "; a trial, not a release" if parameters.trial else ""
+        untagged = f"; {parameters.untagged_as}, not a release" if parameters.untagged_as else ""
         what = f"{parameters.overlay.name} {parameters.overlay.version} on vLLM {parameters.vllm}"
-        return Check("provenance", f"{what}, from {commit}{changes}{trial}")
+        return Check("provenance", f"{what}, from {commit}{changes}{untagged}")
 
     def _base(self) -> Check:
         provenance = self.provenances[0]
@@ -202,9 +208,13 @@ class _Subject:
         annotations = self._manifest.annotations
         if (annotations.get(labels.BASE_NAME), annotations.get(labels.BASE_DIGEST)) != (pinned.image, base.digest):
             return Check("base", f"the image's annotations name another base than {pinned.reference}", Cause.MISMATCH)
-        if [layer.digest for layer in self._manifest.layers[:-1]] != [layer.digest for layer in base.layers]:
+        preview = provenance.parameters.preview
+        below = self._manifest.layers[: -2 if preview else -1]
+        if [layer.digest for layer in below] != [layer.digest for layer in base.layers]:
             return Check("base", f"the layers below the overlay are not those of {pinned.reference}", Cause.MISMATCH)
-        return Check("base", f"one layer on the untouched layers of {pinned.reference}")
+        return Check(
+            "base", f"{'two layers' if preview else 'one layer'} on the untouched layers of {pinned.reference}"
+        )
 
 
 def _tag_checks(tag: str, digest: str, provenances: list[Provenance]) -> Iterator[Check]:
@@ -217,7 +227,7 @@ def _tag_checks(tag: str, digest: str, provenances: list[Provenance]) -> Iterato
         built = provenance.parameters
         word = built.moving_tag.removeprefix(f"{built.vllm}-").partition("-")[0]
         if re.match(rf"\d+\.\d+[^-]*-{re.escape(word)}(-|$)", tag) and tag not in provenance.tags(digest):
-            what = "a trial" if built.trial else f"a release of {built.moving_tag}"
+            what = built.untagged_as or f"a release of {built.moving_tag}"
             yield Check("tag", f"{tag} names {what}", Cause.MISMATCH)
 
 

@@ -126,6 +126,9 @@ class Repository:
     def put_blob(self, content: bytes) -> None:
         self._put(sha256(content), len(content), lambda: nullcontext(io.BytesIO(content)))
 
+    def put_file(self, blob: Descriptor, path: Path) -> None:
+        self._put(blob.digest, blob.size, lambda: path.open("rb"))
+
     def put_files(self, files: Mapping[str, bytes], tag: str) -> None:
         """Store files, given by media type, under one tag."""
         layers = [Descriptor.of(content, media_type) for media_type, content in files.items()]

@@ -16,7 +16,7 @@ from veneer.tools.cache import cache_dir, filled_once
 
 _COMPILED = re.compile(r"\.(so[.\d]*|cubin|a)$")
 _LARGEST_SOURCE = 2 << 20
-_TIMEOUT = 180
+TIMEOUT = 180
 _CURE = "Check the network, or name another package index in PIP_INDEX_URL."
 
 
@@ -32,8 +32,8 @@ def vllm_sources(version: str) -> Path:
 def _download(release: Version, folder: Path) -> None:
     try:
         url = _wheel_url(release)
-        with requests.Session() as session, RemoteZip(url, session=session, timeout=_TIMEOUT) as remote:
-            _extract_sources(remote, RemoteFetcher(url, session, timeout=_TIMEOUT), folder)
+        with requests.Session() as session, RemoteZip(url, session=session, timeout=TIMEOUT) as remote:
+            _extract_sources(remote, RemoteFetcher(url, session, timeout=TIMEOUT), folder)
     except (requests.RequestException, RemoteIOError, RangeNotSupported) as error:
         raise VeneerError(f"Could not read the wheel of vLLM {release}: {error}", _CURE) from error
 
@@ -43,12 +43,20 @@ def vllm_releases() -> list[Version]:
     return sorted(version for version, wheel in _wheels().items() if not (version.is_prerelease or wheel.is_yanked))
 
 
-def _wheels() -> dict[Version, DistributionPackage]:
+def index_files(project: str) -> list[DistributionPackage]:
     try:
         with PyPISimple(os.environ.get("PIP_INDEX_URL", PYPI_SIMPLE_ENDPOINT)) as index:
-            packages = index.get_project_page("vllm", timeout=_TIMEOUT).packages
-    except (requests.RequestException, NoSuchProjectError) as error:
-        raise VeneerError(f"Could not list vLLM's wheels: {error}", _CURE) from error
+            return index.get_project_page(project, timeout=TIMEOUT).packages
+    except NoSuchProjectError:
+        return []
+    except requests.RequestException as error:
+        raise VeneerError(f"Could not list the wheels of {project}: {error}", _CURE) from error
+
+
+def _wheels() -> dict[Version, DistributionPackage]:
+    packages = index_files("vllm")
+    if not packages:
+        raise VeneerError("The package index does not have vLLM.", _CURE)
     return {Version(p.version): p for p in packages if p.version and p.filename.endswith("x86_64.whl")}
 
 

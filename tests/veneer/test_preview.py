@@ -1,0 +1,128 @@
+"""Previews: pinned wheels in a layer below the overlay."""
+
+import json
+import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+from support.following import CONFIG, Followed, publish
+from support.images import DOCKER, push_base
+from support.pip_peer import Prefix, image_contents, make_wheel, pin
+from support.programs import config, manifest, release_tags, tool
+
+pytestmark = pytest.mark.slow
+
+ENTRY_POINTS = "[console_scripts]\n{0} = vllm.{0}:main\n"
+OLD = {
+    "vllm/kept.py": "OLD = 1\n",
+    "vllm/gone.py": "",
+    "vllm/gone_too/deep/module.py": "",
+    "vllm/becomes_a_folder": "a file",
+    "vllm/becomes_a_file/inner.txt": "",
+    "vllm/_vendor/inner-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: inner\nVersion: 1.0\n",
+    "vllm-0.30.0.dist-info/entry_points.txt": ENTRY_POINTS.format("old"),
+    "shared/of_vllm.py": "",
+    "top_level.py": "",
+}
+NEW = {
+    "vllm/kept.py": "NEW = 1\n",
+    "vllm/N=1,K=[2].json": "{}",
+    "vllm/kernels.so": "\x7fELF" + "0123456789abcdef" * 1_200_000,  # more than one gzip member
+    "vllm/becomes_a_folder/inner.txt": "",
+    "vllm/becomes_a_file": "a file",
+    "vllm-0.31.0.dist-info/entry_points.txt": ENTRY_POINTS.format("new"),
+    "vllm-0.31.0.data/scripts/helper": "#!python\nprint('help')\n",
+    "vllm-0.31.0.data/data/share/vllm/notes.txt": "notes",
+}
+
+
+def write_target(workspace, base, wheels, vllm="0.31.0"):
+    target = f'[[target]]\nvllm = "{vllm}"\nbase = "{base}"\nwheels = {json.dumps(wheels)}\n'
+    (workspace.folder / "veneer.toml").write_text(f'[overlay]\npath = "overlay"\n{target}')
+
+
+def names_and_versions(sbom):
+    return sorted((p["name"], p["versionInfo"]) for p in sbom["packages"] if "DocumentRoot" not in p["SPDXID"])
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The address of a folder that is also a package index."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield folder, f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_preview_has_the_files_of_a_pip_install_and_says_what_it_is(workspace, repo, tmp_path, served):
+    folder, address = served
+    prefix = Prefix(tmp_path / "venv")
+    prefix.install(make_wheel(folder, "vllm", "0.30.0", OLD), make_wheel(folder, "other", "1", {"shared/other.py": ""}))
+    base = push_base(f"{repo}-base", prefix.layers(), family=DOCKER)
+    vllm, added = make_wheel(folder, "vllm", "0.31.0", NEW, ["added>=2"]), make_wheel(folder, "added", "2")
+    write_target(workspace, base, [pin(vllm, f"http://user:secret@{address}/{vllm.name}?secret"), pin(added)])
+    released = workspace.veneer("release", "--repo", repo, "--key", "cosign.key")
+    locked = workspace.locked()["0.31.0"]["release"]
+    ref = locked["ref"]
+
+    prefix.install("--no-compile", vllm, added)
+    ours, pips = image_contents(ref, prefix, less="my_plugin"), prefix.contents()
+    folders = {name for name, what in pips.items() if what == "folder"}  # the base's layer has no entries for some
+    assert ours | dict.fromkeys(folders, "folder") == pips
+    assert manifest(ref)["layers"][:-2] == manifest(base)["layers"]
+    assert {layer["mediaType"] for layer in manifest(ref)["layers"]} == {DOCKER["gzip"]}
+    tool("crane", "validate", "--remote", ref)
+
+    assert release_tags(repo) == [] and "none: a preview gets none" in released.stdout
+    assert [wheel["file"] for wheel in locked["preview"]["wheels"]] == [added.name, vllm.name]
+    assert vllm.name in config(ref)["config"]["Labels"]["veneer.preview"]
+    sbom = json.loads(workspace.veneer("sbom", ref, "--key", "cosign.pub").stdout)
+    scanned = json.loads(tool("syft", "scan", f"registry:{ref}", "--output", "spdx-json").stdout)
+    assert names_and_versions(sbom) == names_and_versions(scanned) and "a preview" in sbom["packages"][0]["comment"]
+    workspace.forget_bases()
+    verified = workspace.veneer("verify", "--key", "cosign.pub", "--rebuild").stdout
+    assert "verified, as a preview and not a release" in verified and "gives the same digest" in verified
+    assert "secret" not in released.stderr + verified + workspace.lock.read_text()
+    tool("crane", "tag", ref, "0.31.0-poc")
+    assert workspace.failed_checks(f"{repo}:0.31.0-poc") == {"tag": "mismatch"}
+
+
+def test_bump_pins_wheels_names_what_else_must_move_and_later_takes_the_real_image(workspace, repo, served):
+    folder, address = served
+    project, env = Followed.create(workspace, repo), {"PIP_INDEX_URL": f"http://{address}"}
+    vllm = make_wheel(workspace.folder, "vllm", "0.31.0", requires=["added==2"])
+    (folder / "added").mkdir()
+    for tag in ("cp311-cp311-manylinux_2_28_x86_64", "cp312-cp312-manylinux_2_28_aarch64", "py3-none-any"):
+        make_wheel(folder / "added", "added", "2", tag=tag)
+    best = make_wheel(folder / "added", "added", "2", tag="cp312-cp312-manylinux2014_x86_64")
+
+    assert "- added==2, for vllm 0.31.0 (the base has none)" in project.bump("0.31.0", "--wheel", vllm, status=1)
+    assert "more must move" in workspace.fails("release", "--dry-run", "--target", "0.31.0", status=1)
+    assert "| `added` | absent | `2` |" in project.bump("0.31.0", "--wheel", "added==2", env=env)
+    wheels = [pin(vllm, vllm.name), pin(best, "added==2")]
+    assert project.toml()["target"][1] == {"vllm": "0.31.0", "base": f"{repo}:v0.30.0", "wheels": wheels}
+    workspace.forget_bases()
+    workspace.veneer("release", "--dry-run", "--target", "0.31.0", env=env)
+
+    publish(repo, "0.31.0")
+    project.bump("0.31.0", "--move")
+    assert (project / "veneer.toml").read_text().count("#") == CONFIG.count("#") - 2
+    assert project.toml()["target"] == [{"vllm": "0.31.0", "base": f"{repo}:v0.31.0"}]
+
+
+def test_a_wheel_that_is_not_the_pinned_one_or_cannot_be_had_is_refused(workspace, base, served):
+    folder, address = served
+    wheel = make_wheel(folder, "vllm", "0.31.0")
+    url = f"http://{address}/{wheel.name}"
+    wrong = shutil.copy(wheel, folder / wheel.name.replace("py3-none-any", "cp314-cp314-linux_x86_64"))
+    for text, status, cause in [
+        (f"{url}#sha256={'1' * 64}", 1, f"but is pinned to sha256:{'1' * 64}"),
+        (pin(wheel, f"http://{address}/absent/{wheel.name}?secret"), 2, f"absent/{wheel.name}: status 404"),
+        (pin(wrong), 1, "is for another Python or platform: the base has Python 3.12 on linux/amd64"),
+    ]:
+        write_target(workspace, base, [text])
+        assert cause in workspace.fails("release", "--dry-run", status=status)
