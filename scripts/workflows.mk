@@ -1,4 +1,4 @@
-# The steps of .github/workflows. Jobs hand files to each other in build/handover and build/results.
+# The steps of .github/workflows. Jobs hand files to each other in folders of build/.
 
 HANDOVER := build/handover
 RESULTS := build/results
@@ -7,9 +7,11 @@ TRUST ?= --identity "$$GITHUB_SERVER_URL/$$GITHUB_REPOSITORY/.github/workflows/r
 	--issuer https://token.actions.githubusercontent.com
 SIGN ?= --keyless $(TRUST)
 VENEER ?= .venv/bin/veneer
+FOLLOW := python3 $(dir $(lastword $(MAKEFILE_LIST)))follow.py
 
 .PHONY: workflow-login workflow-build workflow-test workflow-learn workflow-sign workflow-verify workflow-gpu
 .PHONY: workflow-promote workflow-propose-lock
+.PHONY: workflow-bump workflow-test-bump workflow-propose-bump workflow-early-warning
 
 workflow-login:
 	printf %s "$$REGISTRY_TOKEN" | docker login ghcr.io --username "$$GITHUB_ACTOR" --password-stdin
@@ -23,12 +25,14 @@ workflow-test: $(SETUP)
 	$(VENEER) results build/cpu.xml --suite cpu-rig --vllm $(VLLM) --output $(RESULTS)/cpu-$(VLLM).json
 
 # The wheel is built here because building can run the overlay's code, and this job cannot sign.
+# A preview has no pinned engine, so it could not pass the gates that follow.
 workflow-learn: $(VENEER_SETUP)
-	$(VENEER) learn --repo $(REPO) $(TRUST) --handover $(HANDOVER)
+	$(VENEER) learn --no-previews --repo $(REPO) $(TRUST) --handover $(HANDOVER)
 
 workflow-sign: $(VENEER_SETUP)
 	for file in $(RESULTS)/*.json; do set -- "$$@" --results "$$file"; done; \
-		$(VENEER) release --no-tag --json --repo $(REPO) $(SIGN) --handover $(HANDOVER) "$$@" > build/released.json
+		$(VENEER) release --no-previews --no-tag --json --repo $(REPO) $(SIGN) --handover $(HANDOVER) "$$@" \
+		> build/released.json
 	echo "released=$$(tr -d '\n' < build/released.json)" >> "$$GITHUB_OUTPUT"
 
 workflow-verify: $(VENEER_SETUP)
@@ -43,3 +47,16 @@ workflow-promote: $(VENEER_SETUP)
 
 workflow-propose-lock:
 	scripts/propose_lock.sh
+
+workflow-bump: $(VENEER_SETUP)
+	$(FOLLOW) bump $(VENEER) --repo $(REPO) $(TRUST)
+
+# A new make, since the bump changes what this one has read.
+workflow-test-bump:
+	$(FOLLOW) test $(VLLM) make test-gonka-full VLLM=$(VLLM)
+
+workflow-propose-bump:
+	$(FOLLOW) propose
+
+workflow-early-warning: $(VENEER_SETUP)
+	$(FOLLOW) warn $(VENEER) overlay build/vllm

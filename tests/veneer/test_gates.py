@@ -50,6 +50,10 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
     (workspace.folder / "nvidia-smi").chmod(0o755)
     run_tests(workspace)
     hand_over("rig;$(false)")
+    config = (workspace.folder / "veneer.toml").read_text()
+    wheel = f"vllm-0.31.0-py3-none-any.whl#sha256={'0' * 64}"
+    preview = f'[[target]]\nvllm = "0.31.0"\nbase = "{base}"\nwheels = ["{wheel}"]\n'
+    (workspace.folder / "veneer.toml").write_text(config + preview)
     job("learn")
     (workspace.folder / "overlay/my_plugin/later.py").write_text("")
     assert "was built from other files" in job("sign", status=2).stderr
@@ -71,6 +75,7 @@ def test_the_release_workflows_steps_each_on_a_new_runner(workspace, registry, p
     job("promote", REFS=ref, GPU_RUNNER="gpu")
     locked = workspace.locked()["0.30.0"]
     assert locked["release"]["tags"] == release_tags(repo) != [] and locked["base"]["digest"] == base.split("@")[1]
+    (workspace.folder / "veneer.toml").write_text(config)
     assert ref[-71:] in job("build").stdout
     shown = job("verify", REFS=ref).stdout
     assert f"gpu: 1 passed on 2 x Test GPU, commit {commit[:12]}" in shown and shown.count("1 passed") == 2

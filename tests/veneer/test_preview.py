@@ -2,14 +2,11 @@
 
 import json
 import shutil
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 from support.following import CONFIG, Followed, publish
 from support.images import DOCKER, push_base
-from support.pip_peer import Prefix, image_contents, make_wheel, pin
+from support.pip_peer import Prefix, assert_same_files, make_wheel, pin
 from support.programs import config, manifest, release_tags, tool
 
 pytestmark = pytest.mark.slow
@@ -47,17 +44,6 @@ def names_and_versions(sbom):
     return sorted((p["name"], p["versionInfo"]) for p in sbom["packages"] if "DocumentRoot" not in p["SPDXID"])
 
 
-@pytest.fixture
-def served(tmp_path):
-    """The address of a folder that is also a package index."""
-    folder = tmp_path / "served"
-    folder.mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield folder, f"127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def test_a_preview_has_the_files_of_a_pip_install_and_says_what_it_is(workspace, repo, tmp_path, served):
     folder, address = served
     prefix = Prefix(tmp_path / "venv")
@@ -70,9 +56,7 @@ def test_a_preview_has_the_files_of_a_pip_install_and_says_what_it_is(workspace,
     ref = locked["ref"]
 
     prefix.install("--no-compile", vllm, added)
-    ours, pips = image_contents(ref, prefix, less="my_plugin"), prefix.contents()
-    folders = {name for name, what in pips.items() if what == "folder"}  # the base's layer has no entries for some
-    assert ours | dict.fromkeys(folders, "folder") == pips
+    assert_same_files(ref, prefix)
     assert manifest(ref)["layers"][:-2] == manifest(base)["layers"]
     assert {layer["mediaType"] for layer in manifest(ref)["layers"]} == {DOCKER["gzip"]}
     tool("crane", "validate", "--remote", ref)

@@ -1,10 +1,10 @@
-import os
 import re
 
 import pytest
 import yaml
 from support import ROOT
-from support.programs import call, commit_all, conda_prefix, git
+from support.github import GitHub
+from support.programs import call, conda_prefix
 
 FILES = sorted(ROOT.glob(".github/workflows/*.yml"))
 WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in FILES}
@@ -49,22 +49,29 @@ def test_pull_requests_can_neither_push_nor_reach_the_gpu_runner():
             assert job["permissions"] == {"contents": "read"} and job.get("runs-on", "ubuntu-").startswith("ubuntu-")
 
 
+def test_of_the_jobs_that_follow_vllm_only_the_one_that_runs_none_of_it_can_write():
+    follow = WORKFLOWS["follow"]
+    assert set(follow[True]) == {"schedule", "workflow_dispatch"}
+    (writer,) = (job for job in follow["jobs"].values() if "write" in job["permissions"].values())
+    assert [step["run"] for step in writer["steps"] if "run" in step] == ["make workflow-propose-bump"]
+    assert ".venv" not in call("make", "--dry-run", "--always-make", "workflow-propose-bump", cwd=ROOT).stdout
+
+
 @pytest.mark.parametrize("starts_ci", ["true", "false"])
 def test_a_changed_lock_becomes_one_pull_request_with_ci(tmp_path, starts_ci):
-    work, origin, calls = tmp_path / "work", tmp_path / "origin", tmp_path / "calls"
-    work.mkdir()
-    (tmp_path / "gh").write_text(f'#!/bin/sh\necho "$1 $2" >> {calls}\n')
-    (tmp_path / "gh").chmod(0o755)
+    (tmp_path / "work").mkdir()
     for name in ("stage2.lock.cue", "stage2.lock.schema.cue"):
-        (work / name).write_text("old")
-    commit_all(work)
-    git(tmp_path, "init", "--quiet", "--bare", origin)
-    git(work, "remote", "add", "origin", origin)
-    options = {"cwd": work, "env": {"PATH": f"{tmp_path}:{os.environ['PATH']}", "STARTS_CI": starts_ci}}
-    call(ROOT / "scripts/propose_lock.sh", **options)
-    assert not calls.exists()
+        (tmp_path / "work" / name).write_text("old")
+    github = GitHub(tmp_path / "github", tmp_path / "work")
 
-    (work / "stage2.lock.cue").write_text("new")
-    call(ROOT / "scripts/propose_lock.sh", **options)
-    assert git(origin, "show", "release/lock:stage2.lock.cue") == "new"
-    assert calls.read_text().splitlines() == ["pr list", "pr create", *["workflow run"] * (starts_ci == "false")]
+    def propose(lock):
+        clone = github.checkout()
+        (clone / "stage2.lock.cue").write_text(lock)
+        call(ROOT / "scripts/propose_lock.sh", cwd=clone, env=github.env | {"STARTS_CI": starts_ci})
+        return github.take_calls()
+
+    ci = ["workflow run"] * (starts_ci == "false")
+    assert propose("old") == []
+    assert propose("new") == ["pr list", "pr create", *ci]
+    assert propose("newer") == ["pr list", "pr edit", *ci]
+    assert github.show("release/lock:stage2.lock.cue") == "newer"

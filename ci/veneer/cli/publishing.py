@@ -29,6 +29,7 @@ class Builder(StrEnum):
 
 def release(
     target: opt.Targets = None,
+    no_previews: opt.NoPreviews = False,
     base: opt.BaseRef = None,
     repo: opt.Repo = None,
     overlay: opt.OverlayFolder = None,
@@ -54,7 +55,8 @@ def release(
     """Build, push, attest, sign, read back, tag, and write the lock."""
     config = load_config(config_file)
     handed = Handover(handover) if handover else None
-    request = replace(_request(config, lock, target, base, platform), trial=trial, builder=builder, handover=handed)
+    request = _request(config, lock, target, base, platform, no_previews)
+    request = replace(request, trial=trial, builder=builder, handover=handed)
     wheel = handed.wheel if handed else None
     if not dry_run:
         destination, signer = opt.repository(config, repo), opt.signer(config, key, keyless, identity, issuer)
@@ -100,6 +102,7 @@ def lock(target: opt.Targets = None, lock: opt.LockFile = None, config_file: opt
 
 def learn(
     target: opt.Targets = None,
+    no_previews: opt.NoPreviews = False,
     base: opt.BaseRef = None,
     repo: opt.Repo = None,
     platform: opt.Platforms = None,
@@ -116,7 +119,8 @@ def learn(
     """Scan the bases and copy their layers, ahead of a release. Prints what was learnt, as JSON."""
     config = load_config(config_file)
     destination, trust = opt.repository(config, repo), opt.optional_trust(config, key, identity, issuer)
-    pins, records = pipeline.learn_and_copy(_request(config, lock, target, base, platform), destination, trust)
+    request = _request(config, lock, target, base, platform, no_previews)
+    pins, records = pipeline.learn_and_copy(request, destination, trust)
     if handover:
         Handover(handover).write(load_project(config, overlay), pins, records)
     print_json({"bases": [record.facts.model_dump() for record in records]})
@@ -162,10 +166,15 @@ def demo(base: opt.BaseRef = None, config_file: opt.ConfigFile = None) -> None:
 
 
 def _request(
-    config: Config, lock: Path | None, targets: list[str] | None, base: str | None, platforms: str | None
+    config: Config,
+    lock: Path | None,
+    targets: list[str] | None,
+    base: str | None,
+    platforms: str | None,
+    no_previews: bool,
 ) -> pipeline.Request:
-    path = opt.lock_path(config, lock)
-    return pipeline.Request(config, path, targets or (), _reference(base), opt.platform_list(platforms))
+    path, wanted = opt.lock_path(config, lock), opt.platform_list(platforms)
+    return pipeline.Request(config, path, targets or (), _reference(base), wanted, previews=not no_previews)
 
 
 def _reference(text: str | None) -> Reference | None:

@@ -39,6 +39,7 @@ class Request:
     trial: bool = False
     builder: str = "veneer"
     handover: Handover | None = None
+    previews: bool = True
 
 
 def release(
@@ -132,7 +133,10 @@ def _resolve_all(request: Request) -> Iterator[tuple[Target | None, list[Base]]]
     if request.base is None:
         pins = request.handover.pins if request.handover else request.lock
         lock = read_lock(pins) if pins.exists() else Lock()
-        for target in config.select(request.targets):
+        targets = [target for target in config.select(request.targets) if request.previews or not target.wheels]
+        if not targets:
+            raise VeneerError("Every target is a preview.", "Leave out --no-previews.")
+        for target in targets:
             pin = lock.pin(target)
             wanted.append((target, pin.reference if pin else target.base_reference))
     elif len(request.targets) > 1:

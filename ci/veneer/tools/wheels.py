@@ -50,7 +50,8 @@ def index_files(project: str) -> list[DistributionPackage]:
     except NoSuchProjectError:
         return []
     except requests.RequestException as error:
-        raise VeneerError(f"Could not list the wheels of {project}: {error}", _CURE) from error
+        cause = re.sub(r"(?<=://)[^/\s]*@", "", str(error))  # the index's address can hold a password
+        raise VeneerError(f"Could not list the wheels of {project}: {cause}", _CURE) from error
 
 
 def _wheels() -> dict[Version, DistributionPackage]:

@@ -1,0 +1,119 @@
+"""`veneer outdated`, and the jobs of the scheduled workflow, each in a new checkout."""
+
+import json
+import shutil
+
+import pytest
+from support import ROOT
+from support.following import SAMPLER, Followed, publish
+from support.github import GitHub
+from support.images import system_layer
+from support.pip_peer import make_wheel
+from support.programs import VENEER, call, git, tool
+from support.workspace import write_overlay
+
+pytestmark = pytest.mark.slow
+
+MAKEFILE = f"""\
+include {ROOT}/scripts/workflows.mk
+test-gonka-full:
+\t@grep -q $(VLLM) veneer.toml && echo '``` @someone' && test $(VLLM) != 0.31.0
+"""
+
+
+@pytest.fixture
+def project(workspace, repo, served):
+    folder, address = served
+    (folder / "vllm").mkdir()
+    for version in ("0.30.0", "0.30.1", "0.31.0", "0.32.0", "0.33.0rc1"):
+        make_wheel(folder / "vllm", "vllm", version, tag="cp38-abi3-manylinux1_x86_64")
+    workspace.env["PIP_INDEX_URL"] = f"http://{address}"
+    (workspace.env["VENEER_CACHE_DIR"] / "wheels").unlink()  # these must not reach the shared cache
+    project = Followed.create(workspace, repo)
+    workspace.veneer("lock")
+    (project / "Makefile").write_text(MAKEFILE)
+    (project / ".gitignore").write_text("/build/\n/.cache-*\n")
+    return project
+
+
+@pytest.fixture
+def github(project, tmp_path_factory):
+    return GitHub(tmp_path_factory.mktemp("github") / "site", project / "")
+
+
+def job(github, project, step, *more, artifacts=(), status=0):
+    """Returns the folder that the job would upload from."""
+    clone = github.checkout()
+    for folder in artifacts:
+        shutil.copytree(folder, clone / "build", dirs_exist_ok=True)
+    settings = [f"VENEER={VENEER}", f"REPO={project.repo}-poc", "TRUST=--key cosign.pub", *more]
+    call("make", f"workflow-{step}", *settings, cwd=clone, env=project.workspace.env | github.env, status=status)
+    return clone / "build"
+
+
+def test_outdated_names_moved_and_lost_tags_and_the_newest_release_that_has_an_image(project):
+    def news(status):
+        found = json.loads(project.workspace.veneer("outdated", "--json", status=status).stdout)["news"]
+        return [(item["kind"], item["vllm"]) for item in found]
+
+    assert news(0) == [("no image", "0.32.0"), ("no image", "0.31.0"), ("no image", "0.30.1")]
+    for version in ("0.30.1", "0.31.0", "0.33.0rc1"):
+        publish(project.repo, version)
+    publish(project.repo, "0.30.0", system=system_layer() | {"patched": b""})
+    assert news(1) == [("moved", "0.30.0"), ("no image", "0.32.0"), ("release", "0.31.0")]
+    tool("crane", "delete", f"{project.repo}:v0.30.0")
+    assert f"{project.repo}:v0.30.0 is gone" in project.workspace.veneer("outdated", status=1).stdout
+
+
+def test_a_new_release_and_a_moved_base_become_one_pull_request(project, github):
+    job(github, project, "bump")
+    assert github.take("output") == "releases=[]\n" and ":v0.32.0`: no image" in github.take("summary")
+
+    many = {"etc/passwd": "".join(f"user{uid}:x:{uid}:0::/:\n" for uid in range(1000, 3000)).encode()}
+    moved = publish(project.repo, "0.30.0", system=system_layer() | {"patched": b""})
+    new = publish(project.repo, "0.31.0", system=system_layer() | many)
+    bump = job(github, project, "bump")
+    assert github.take("output") == 'releases=["0.30.0", "0.31.0"]\n'
+    passed = job(github, project, "test-bump", "VLLM=0.30.0", artifacts=[bump])
+    failed = job(github, project, "test-bump", "VLLM=0.31.0", artifacts=[bump], status=2)
+    job(github, project, "propose-bump", artifacts=[bump, failed])
+    assert github.take_calls() == ["pr list", "pr create", "workflow run"]
+    assert "0.30.0 **did not finish**" in github.body.read_text()
+    lock = github.show("follow/vllm:stage2.lock.cue")
+    assert moved in lock and new in lock and "<0.32" in github.show("follow/vllm:overlay/pyproject.toml")
+
+    job(github, project, "propose-bump", artifacts=[bump, passed, failed])
+    assert github.take_calls() == ["pr list", "pr edit"]
+    body = github.body.read_text()
+    for said in ("0.30.0 **passed**", "0.31.0 **failed**", "# vLLM 0.30.0", "# vLLM 0.31.0", "''' @someone"):
+        assert said in body
+    assert len(body) <= 65_536 < len(github.take("summary")) and body.startswith("**The report is cut short.**")
+
+    port = github.checkout("follow/vllm")
+    git(port, "commit", "--allow-empty", "--message", "Port the overlay")
+    git(port, "push", "--quiet")
+    job(github, project, "propose-bump", artifacts=[bump])
+    assert github.take_calls() == ["pr list"] and "Port the overlay" in github.show("follow/vllm")
+
+
+def test_a_bump_that_is_refused_fails_the_job(project, github):
+    publish(project.repo, "0.29.0", tag="v0.31.0")
+    job(github, project, "bump", status=2)
+    assert github.take("output") == ""
+
+
+def test_a_break_on_vllms_main_branch_is_warned_of(project, tmp_path_factory):
+    write_overlay(project / "overlay", files={"my_plugin/use.py": "from vllm.sampler import step_4\n"})
+    (project / "veneer.toml").write_text('[overlay]\npath = "overlay"\nwritten_for = "0.0.1"\n')
+    wheels = project.workspace.env["VENEER_CACHE_DIR"] / "wheels"
+    checkout = tmp_path_factory.mktemp("build")
+    for package in (wheels / "vllm-0.0.1/vllm", checkout / "vllm/vllm"):
+        package.mkdir(parents=True)
+        (package / "__init__.py").write_text("")
+        (package / "sampler.py").write_text(SAMPLER)
+    github = GitHub(tmp_path_factory.mktemp("github") / "site", project / "")
+    job(github, project, "early-warning", artifacts=[checkout])
+    assert "0 breaks" in github.take("summary")
+    (checkout / "vllm/vllm/sampler.py").write_text(SAMPLER.partition("def step_4")[0])
+    job(github, project, "early-warning", artifacts=[checkout], status=2)
+    assert "Break: `vllm.sampler.step_4`" in github.take("summary")
