@@ -1,42 +1,58 @@
 """vLLM 0.31.0's real wheel on 0.30.0, against a real pip. Too heavy for every run: `make test-real-preview`."""
 
 import json
-import shutil
-import sys
+import re
+from importlib import metadata
 
-import pytest
+from packaging.utils import canonicalize_name
+from support import ROOT
 from support.images import push_base
-from support.pip_peer import Prefix, image_contents
-from support.programs import call, conda_prefix, tool
+from support.pip_peer import Prefix, assert_same_files
+from support.programs import VENEER, call, conda_prefix, manifest, tool
 from test_preview import names_and_versions
 
-from veneer.tools.wheels import vllm_sources
+OLD, NEW = "0.30.0", "0.31.0"
+LARGE = 5 << 20
 
 
-@pytest.mark.parametrize("kind", ["stand-in", "installed by pip"])
-def test_the_real_wheel_gives_the_files_of_a_pip_install(workspace, repo, tmp_path, kind):
+def hollow_out(prefix, kept):
+    """Large distributions that stay as they are, such as torch, keep only their dist-info."""
+    for distribution in metadata.distributions(path=[str(prefix.site)]):
+        files = distribution.files
+        if canonicalize_name(distribution.name) not in kept and sum(file.size or 0 for file in files) > LARGE:
+            for file in files:
+                if not file.parts[0].endswith(".dist-info"):
+                    file.locate().unlink(missing_ok=True)
+    call("find", prefix.site, "-type", "d", "-empty", "-delete")
+
+
+def test_the_real_wheel_gives_the_files_of_a_pip_install(workspace, repo, tmp_path):
     prefix = Prefix(tmp_path / "venv", conda_prefix("python-3.12") / "bin/python")
-    if kind == "stand-in":
-        base = workspace.veneer("stand-in", "--vllm", "0.30.0", "--repo", f"{repo}-base").stdout.strip()
-        shutil.copytree(vllm_sources("0.30.0"), prefix.site, dirs_exist_ok=True)
-    else:
-        prefix.pip("install", "--no-deps", "vllm==0.30.0")
-        base = push_base(f"{repo}-base", prefix.layers())
+    pins = ROOT / f"requirements/vllm-{OLD}.txt"
+    call(VENEER.with_name("uv"), "pip", "install", "--python", prefix.folder, "--constraint", pins, f"vllm=={OLD}")
+    plan = json.loads(prefix.pip("install", "--dry-run", "--quiet", "--report=-", f"vllm=={NEW}").stdout)
+    moves = {canonicalize_name(item["metadata"]["name"]): item["metadata"]["version"] for item in plan["install"]}
+    print(f"pip {plan['pip_version']} moves {moves} of {len(list(prefix.site.glob('*.dist-info')))} distributions")
+    hollow_out(prefix, moves)
     with (workspace.folder / "veneer.toml").open("a") as config:
-        config.write(f'[[target]]\nvllm = "0.30.0"\nbase = "{base}"\n')
-    assert (
-        "oss-harmony>=0.0.11, for vllm"
-        in workspace.veneer("bump", "0.31.0", "--wheel", "vllm==0.31.0", status=1).stdout
-    )
-    workspace.veneer("bump", "0.31.0", "--wheel", "oss-harmony==0.0.11")
-    workspace.veneer("release", "--target", "0.31.0", "--repo", repo, "--key", "cosign.key")
-    ref = workspace.locked()["0.31.0"]["release"]["ref"]
+        config.write(f'[[target]]\nvllm = "{OLD}"\nbase = "{push_base(f"{repo}-base", prefix.layers())}"\n')
 
-    prefix.pip("install", "--no-deps", "--no-compile", "vllm==0.31.0", "oss-harmony==0.0.11", umask=0o022)
-    ours, pips = image_contents(ref, prefix, less="my_plugin"), prefix.contents()
-    assert {name: (ours.get(name), pips.get(name)) for name in {*ours, *pips} if ours.get(name) != pips.get(name)} == {}
-    sbom = json.loads(workspace.veneer("sbom", ref, "--key", "cosign.pub").stdout)
+    named, wanted = set(), {"vllm"}
+    while wanted:
+        named |= wanted
+        done = workspace.veneer("bump", NEW, *(f"--wheel={name}=={moves[name]}" for name in wanted), status=None)
+        assert done.stdout, done.stderr
+        print(*re.findall(r"^  - .*", done.stdout, re.M), sep="\n", end="\n\n")
+        wanted = set(re.findall(r"^  - ([\w-]+)", done.stdout, re.M))
+        assert not wanted & named
+    assert named == set(moves) and done.returncode == 0
+    workspace.veneer("release", "--target", NEW, "--repo", repo, "--key", "cosign.key")
+    ref = workspace.locked()[NEW]["release"]["ref"]
+
+    prefix.pip("install", "--no-compile", f"vllm=={NEW}", umask=0o022)
+    paths = assert_same_files(ref, prefix)
+    packages = names_and_versions(json.loads(workspace.veneer("sbom", ref, "--key", "cosign.pub").stdout))
     scanned = json.loads(tool("syft", "scan", f"registry:{ref}", "--output", "spdx-json").stdout)
-    assert names_and_versions(sbom) == names_and_versions(scanned)
-    pip = call(sys.executable, "-m", "pip", "--version").stdout.split()[1]
-    print(f"{kind}: {len(pips)} paths equal those of pip {pip}, and {len(names_and_versions(sbom))} packages syft's")
+    assert packages == names_and_versions(scanned)
+    size = manifest(ref)["layers"][-2]["size"]
+    print(f"{paths} paths equal pip's, and {len(packages)} packages syft's. The wheels' layer has {size} bytes")
