@@ -13,7 +13,7 @@ from support.workspace import new_cache, new_repo
 from veneer.release.config import load_config
 from veneer.tools.process import pinned
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 
 
 def example(page):
