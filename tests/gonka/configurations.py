@@ -1,5 +1,6 @@
 """The ways in which tests start the engine. `{name}` in an argument stands for that model's folder."""
 
+import os
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -69,6 +70,7 @@ KIMI = Configuration("kimi", model="kimi").but(
     "--language-model-only", "--enable-prompt-embeds", env=DECODING | {"VLLM_MLA_DISABLE": "1"}
 )
 
+FINDS_OUR_EXTENSIONS = {"PYTHONPATH": f"{Path(__file__).parent}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")}
 LOGGED_GRAPH = {"VLLM_CPU_CI_ENV": "1", "VLLM_DISABLE_COMPILE_CACHE": "1", "TORCH_LOGS": "graph_code"}
 IS_OLDEST = version("vllm").startswith("0.30.")
 
@@ -85,7 +87,7 @@ GUIDANCE = Configuration("guidance", args=()).but(
     "--logprobs-mode=raw_logprobs",
     "--worker-extension-cls=operation_trace.Extension",
     *([] if IS_OLDEST else ['--speculative-config={"method": "ngram", "num_speculative_tokens": 2}']),
-    env=LOGGED_GRAPH | {"PYTHONPATH": str(Path(__file__).parent)},
+    env=LOGGED_GRAPH | FINDS_OUR_EXTENSIONS,
 )
 OUTLINES = Configuration("outlines", model="perturbed").but(
     "--structured-outputs-config.backend=outlines", "--logprobs-mode=raw_logits"

@@ -1,14 +1,12 @@
 """What only a GPU can show: CUDA graphs, Inductor's cache, and the compiled kernels inside the engine."""
 
-from pathlib import Path
-
 import pytest
 from client import BLOCK_HASH, PUBLIC_KEY, distances, network_threshold
-from configurations import DECODE
+from configurations import DECODE, FINDS_OUR_EXTENSIONS
 
 pytestmark = pytest.mark.gpu
 
-WATCHED = DECODE.but("--worker-extension-cls=graph_trace.Extension", env={"PYTHONPATH": str(Path(__file__).parent)})
+WATCHED = DECODE.but("--worker-extension-cls=graph_trace.Extension", env=FINDS_OUR_EXTENSIONS)
 FROM_THE_CACHE = "Directly load"
 
 
