@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from veneer.drift.findings import Coverage, Finding, Note, Severity
-from veneer.drift.model import flow, hooks
+from veneer.drift.model import additions, flow, hooks
 from veneer.drift.model.hooks import Hook, Site
 from veneer.drift.model.overlay import DeclaredPatch
 from veneer.drift.model.scopes import for_typing_only
 from veneer.drift.model.syntax import Node, ancestors, function_of, line_of, parent, source_of
+from veneer.drift.model.values import Owner
 from veneer.drift.model.world import World
 
 Location = Site | tuple[Path, int]
@@ -40,6 +41,10 @@ class Change:
 
     def ran(self, site: Site) -> bool:
         return _runs(self.before, site)
+
+    def is_put_back(self, owner: Owner, name: str) -> bool:
+        """Whether the overlay supplies a member on the later release only."""
+        return any(self.runs(node) and not self.ran(node) for node in additions.writes(self.after, owner, name))
 
     def hook_pairs(self) -> Iterator[tuple[Hook | None, Hook]]:
         """Each hook in force on the later release, with itself on the earlier one if it was in force there."""

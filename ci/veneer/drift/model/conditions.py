@@ -3,12 +3,14 @@
 import ast
 import re
 from dataclasses import dataclass
+from itertools import islice, product
 
 from veneer.drift.model import evaluation, flow, inference, members
-from veneer.drift.model.syntax import Def, is_upstream, name_of, parent
+from veneer.drift.model.syntax import Def, is_upstream, name_of, parent, string
 from veneer.drift.model.values import Class, Instance, Super, Values, owners
 from veneer.drift.model.world import World, remembered
 
+_MOST_STRINGS = 200
 _VERSION_NAME = re.compile(r"vllm\w*version|version\w*vllm|^is_vllm|^vllm_(is|at|[gl][et])", re.IGNORECASE)
 
 
@@ -39,6 +41,16 @@ def _hides_version_test(world: World, test: ast.AST) -> bool:
     return run.asked_version or any(_VERSION_NAME.search(name_of(node)) for node in ast.walk(test))
 
 
+@remembered(on_cycle=False)
+def turns_off(world: World, decorator: ast.expr) -> bool:
+    """Whether a decorator puts something else in its function's place on this release."""
+    run = evaluation.Evaluation(world)
+    try:
+        return not run.keeps(decorator) and run.asked_release
+    except evaluation.UnknownError:
+        return False
+
+
 def constant(world: World, node: ast.AST) -> object:
     """The value of a constant expression, or None."""
     return evaluation.Evaluation(world).attempt(node)
@@ -46,13 +58,35 @@ def constant(world: World, node: ast.AST) -> object:
 
 def strings(world: World, node: ast.AST) -> list[str]:
     """The strings that an expression can be: its value, or what a loop over constants gives it."""
-    value = constant(world, node)
-    if isinstance(node, ast.Name) and value is None:
-        for definition in flow.definitions_of(world, node)[:1]:
-            loop = parent(definition)
-            if isinstance(loop, ast.For | ast.comprehension) and isinstance(items := constant(world, loop.iter), tuple):
-                return [item for item in items if isinstance(item, str)]
-    return [value] if isinstance(value, str) else []
+    if (value := constant(world, node)) is not None:
+        return [value] if isinstance(value, str) else []
+    match node:
+        case ast.Name():
+            return [text for binding in flow.definitions_of(world, node)[:1] for text in _looped(world, binding)]
+        case ast.FormattedValue(inner, -1, None):
+            return strings(world, inner)
+        case ast.JoinedStr():
+            parts = node.values
+        case ast.BinOp(left, ast.Add(), right):
+            parts = [left, right]
+        case _:
+            return []
+    return list(map("".join, islice(product(*(strings(world, part) for part in parts)), _MOST_STRINGS)))
+
+
+def _looped(world: World, target: ast.AST) -> list[str]:
+    pair = parent(target)
+    is_key = isinstance(pair, ast.Tuple) and pair.elts[0] is target
+    loop = parent(pair) if pair and is_key else pair
+    if not isinstance(loop, ast.For | ast.comprehension):
+        return []
+    match loop.iter:
+        case ast.Call(ast.Attribute(mapping, "items")) if is_key:
+            table = inference.origin(world, mapping)
+            items: object = tuple(map(string, table.keys)) if isinstance(table, ast.Dict) else None
+        case _:
+            items = None if is_key else constant(world, loop.iter)
+    return [item for item in items if isinstance(item, str)] if isinstance(items, tuple) else []
 
 
 def has_attribute(world: World, receiver: ast.AST, name: str) -> bool | None:

@@ -9,14 +9,25 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from veneer.drift.model import conditions, flow, inference, members, signatures
-from veneer.drift.model.scopes import assigned, bindings, guards, scope_of
-from veneer.drift.model.syntax import Def, in_vllm, is_upstream, name_of, parent, positional_parameters
-from veneer.drift.model.values import Class, Foreign, Function, Module
+from veneer.drift.model.scopes import assigned, bindings, guards, is_written, scope_of
+from veneer.drift.model.syntax import (
+    Def,
+    function_of,
+    in_vllm,
+    is_property,
+    is_upstream,
+    keyword,
+    name_of,
+    parent,
+    positional_parameters,
+)
+from veneer.drift.model.values import Class, Foreign, Function, Instance, Module, Value
 from veneer.drift.model.world import World
 
 _DEEPEST = 40
 _PRESENT = object()
 _FELL_THROUGH = object()
+_DECORATED = object()
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -101,6 +112,8 @@ class Evaluation:
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
                 return self._comprehension(node)
+            case ast.Lambda():
+                return self._function(node)
             case ast.Name():
                 return self._name(node)
             case ast.Attribute():
@@ -154,10 +167,15 @@ class Evaluation:
             module, name = flow.imported(definition)
             return self._member(Module(module), name) if name else self._present(module)
         if isinstance(definition, Def | ast.ClassDef):
-            return _PRESENT
+            return self._function(definition)
         if isinstance(target := parent(definition), ast.Tuple):
             return self.value(assigned(target))[target.elts.index(definition)]  # type: ignore[arg-type]
         return self.value(assigned(definition))
+
+    def _function(self, node: ast.AST) -> Any:
+        """Inside a decorator, a function that uses the decorated one counts as that one."""
+        given = [name for name, value in self._locals.items() if value is _DECORATED]
+        return _DECORATED if given and any(name_of(part) in given for part in ast.walk(node)) else _PRESENT
 
     def _present(self, module: str) -> Any:
         if not self.world.has_module(module):
@@ -191,12 +209,37 @@ class Evaluation:
             return self._parameters(node.value)
         if node.attr == "co_varnames" and isinstance(node.value, ast.Attribute):
             return self._parameters(node.value.value)
+        if node.attr == "co_argcount" and isinstance(node.value, ast.Attribute):
+            (function,) = inference.infer(self.world, node.value.value)
+            if isinstance(function, Function) and is_upstream(function.node):
+                self.asked_release = True
+                return len(positional_parameters(function.node))
         if node.attr in _VERSION_PARTS and isinstance(version := self.attempt(node.value), Version):
             return getattr(version, node.attr)
         (owner,) = inference.infer(self.world, node.value)
-        if not isinstance(owner, Module | Class):
+        if isinstance(owner, Module | Class):
+            return self._member(owner, node.attr)
+        return self._fact(node, owner)
+
+    def _fact(self, node: ast.Attribute, owner: Value) -> Any:
+        """What an object of the overlay's holds about the release. Whatever else it holds may change."""
+        run = Evaluation(self.world)
+        run._depth = self._depth
+        made = inference.origin(self.world, node.value)
+        own = members.member(self.world, owner, node.attr).definitions if isinstance(owner, Instance) else ()
+        writes = (n for n in self.world.overlay.mentions.get(node.attr, ()) if isinstance(n, ast.Attribute))
+        if is_upstream(node) or any(map(is_upstream, own)) or any(is_written(n) and n not in own for n in writes):
             raise UnknownError
-        return self._member(owner, node.attr)
+        if isinstance(made, ast.Call) and (given := keyword(made, node.attr)):
+            value = run.value(given)
+        elif len(own) == 1 and isinstance(own[0], Def) and is_property(own[0]):
+            value = run._block(own[0].body)
+        else:
+            value = run._definition(own)
+        if not run.asked_release:
+            raise UnknownError
+        self.asked_release, self.asked_version = True, self.asked_version or run.asked_version
+        return value
 
     def _parameters(self, callee: ast.AST) -> tuple[str, ...]:
         (signature,) = signatures.of_callee(self.world, callee)
@@ -246,14 +289,32 @@ class Evaluation:
             raise UnknownError
         return _PRESENT
 
-    def _helper(self, function: Def, call: ast.Call, skipped: int) -> Any:
+    def keeps(self, decorator: ast.expr) -> bool:
+        """Whether what a decorator of the overlay's returns is, or uses, the function that it is given."""
+        values = inference.infer(self.world, decorator)
+        applied = values[0] if len(values) == 1 else None
+        if not isinstance(applied, Function) or not isinstance(applied.node, Def) or is_upstream(applied.node):
+            raise UnknownError
+        if isinstance(decorator, ast.Call) and (factory := function_of(applied.node)):
+            self._locals = self._arguments(factory, decorator, skipped=0)
+        for parameter in positional_parameters(applied.node)[applied.bound :][:1]:
+            self._locals[parameter.arg] = _DECORATED
+        result = self._block(applied.node.body)
+        if result is _FELL_THROUGH:  # it may have put the function somewhere
+            raise UnknownError
+        return result is _DECORATED
+
+    def _arguments(self, function: Def, call: ast.Call, skipped: int) -> dict[str, Any]:
         names = [parameter.arg for parameter in positional_parameters(function)]
         given = dict(zip(reversed(names), reversed(function.args.defaults), strict=False))
         given |= dict(zip(names[skipped:], call.args, strict=False)) | {k.arg: k.value for k in call.keywords if k.arg}
         arguments = {name: value for name, argument in given.items() if (value := self.attempt(argument)) is not None}
         if function.args.vararg:
             arguments[function.args.vararg.arg] = tuple(map(self.value, call.args[len(names) - skipped :]))
-        outer, self._locals = self._locals, arguments
+        return arguments
+
+    def _helper(self, function: Def, call: ast.Call, skipped: int) -> Any:
+        outer, self._locals = self._locals, self._arguments(function, call, skipped)
         try:
             result = self._block(function.body)
         finally:
@@ -275,6 +336,8 @@ class Evaluation:
                     result = self._block(statement.handlers[0].body if failed else statement.body + statement.orelse)
                 case ast.Assign() | ast.AnnAssign() | ast.Import() | ast.ImportFrom() | ast.Expr() | ast.Pass():
                     pass  # a name is followed to its binding when it is read
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    pass
                 case _:
                     raise UnknownError
             if result is not _FELL_THROUGH:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from veneer.drift.model import conditions, members, signatures
+from veneer.drift.model import conditions, members, signatures, spreads
 from veneer.drift.model.scopes import (
     ANY_ERROR,
     IMPORT_ERRORS,
@@ -49,6 +49,8 @@ def runs(world: World, node: ast.AST) -> bool:
 
 @remembered(on_cycle=True)
 def _is_used(world: World, definition: Def | ast.ClassDef) -> bool:
+    if any(conditions.turns_off(world, decorator) for decorator in definition.decorator_list):
+        return False
     source = source_of(definition)
     handler = f"{source.name}:{definition.name}"
     uses = [
@@ -141,7 +143,7 @@ def _outcomes(world: World, statement: ast.stmt, errors: frozenset[str]) -> Iter
             yield world.has_module(names[0]) if len(names) == 1 else None
         elif isinstance(node, ast.Call) and "TypeError" in errors:
             for signature in signatures.of_callee(world, node.func)[:1]:
-                yield not signature.bind(signatures.arguments_of(world, node))
+                yield not signature.bind(spreads.arguments_of(world, node))
 
 
 def definitions_of(world: World, use: ast.Name) -> tuple[ast.AST, ...]:

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from veneer.drift.model import conditions, flow, inference, installers, members, parameters, signatures
@@ -42,6 +42,7 @@ class Hook:
     name: str
     replacement: Function | Class | None
     wrapper: str = ""  # staticmethod, MethodType and the like, around a patch
+    supplied: tuple[str, ...] = ()  # the keywords that `partial` gives it
     is_implied: bool = False  # a helper of the overlay's applies it
 
     @property
@@ -114,7 +115,11 @@ def offered(world: World, hook: Hook) -> Signature | None:
     """The replacement's signature, as upstream's callers see it."""
     if isinstance(hook.replacement, Class):
         return signatures.of_value(world, hook.replacement)
-    return signatures.declared(hook.function, _skipped(world, hook)) if hook.function else None
+    if hook.function is None:
+        return None
+    signature = signatures.declared(hook.function, _skipped(world, hook))
+    settled = (replace(p, required=False) if p.name in hook.supplied else p for p in signature.parameters)
+    return replace(signature, parameters=tuple(settled))
 
 
 def leading_in_rest(world: World, hook: Hook) -> int:
@@ -176,8 +181,7 @@ def _overrides(world: World, cls: ast.ClassDef) -> Iterator[Hook]:
         for name in bindings(holder).keys() - seen if holder is cls or is_mixin else ():
             for node in flow.reaching(world, holder, name, None)[:1]:
                 if not is_bare_annotation(node):
-                    replacement, wrapper = _replacement(world, assigned(node) or node)
-                    yield Hook(node, "override", Instance(cls), name, replacement, wrapper)
+                    yield Hook(node, "override", Instance(cls), name, *_replacement(world, assigned(node) or node))
         seen |= bindings(holder).keys()
 
 
@@ -201,13 +205,14 @@ def _implied(world: World, source: Source) -> Iterator[Hook]:
     for site, holders, name, value, is_direct in installers.installations(world, source):
         for owner in owners(holders)[:1]:
             if isinstance(owner, Module) or is_upstream(owner.node):
-                ours, wrapper = _replacement(world, value)
+                ours, wrapper, supplied = _replacement(world, value)
                 names = [p.arg for p in positional_parameters(ours.node)] if isinstance(ours, Function) else []
                 takes_original = bool(names) and bool(_ORIGINAL.fullmatch(names[0]))
                 is_handler = takes_original and names[1:] not in ([], ["instance", "args", "kwargs"])
                 is_plain = is_direct and not takes_original
                 style: Style = "wrap" if is_handler else "patch"
-                yield Hook(site, style, owner, name, ours if is_handler or is_plain else None, wrapper, is_implied=True)
+                ours = ours if is_handler or is_plain else None
+                yield Hook(site, style, owner, name, ours, wrapper, supplied, is_implied=True)
 
 
 def _assignments(world: World, source: Source) -> Iterator[tuple[ast.AST, Values, str, ast.AST]]:
@@ -223,19 +228,23 @@ def _assignments(world: World, source: Source) -> Iterator[tuple[ast.AST, Values
                     yield node, inference.infer(world, given[0]), name, given[2]
 
 
-def _replacement(world: World, value: ast.AST) -> tuple[Function | Class | None, str]:
-    wrapper = ""
+def _replacement(world: World, value: ast.AST) -> tuple[Function | Class | None, str, tuple[str, ...]]:
+    wrapper, supplied = "", tuple[str, ...]()
     value = inference.origin(world, value)
+    if isinstance(value, ast.Call) and name_of(value) in ("partial", "partialmethod") and len(value.args) == 1:
+        supplied, value = tuple(given.arg or "" for given in value.keywords), value.args[0]
     while isinstance(value, ast.Call) and name_of(value) in _WRAPPERS and value.args:
         wrapper, value = wrapper or name_of(value), value.args[0]
     if isinstance(value, ast.Call) and name_of(value) == "__get__" and isinstance(value.func, ast.Attribute):
         wrapper, value = "MethodType", value.func.value
-    found = [v for v in inference.infer(world, value) if isinstance(v, Function | Class) and not is_upstream(v.node)]
+    values = inference.infer(world, value)
+    calls = [f for v in values if isinstance(v, Instance) for f in inference.attribute(world, (v,), "__call__")]
+    found = [v for v in (*values, *calls) if isinstance(v, Function | Class) and not is_upstream(v.node)]
     if found and is_property(found[0].node):
         wrapper = wrapper or "property"
     elif found and not wrapper:
         wrapper = next(iter(decorators(found[0].node) & {"staticmethod", "classmethod"}), "")
-    return found[0] if found else None, wrapper
+    return found[0] if found else None, wrapper, supplied
 
 
 def passes_result_on(world: World, hook: Hook) -> bool:

@@ -5,7 +5,7 @@ import builtins
 import re
 from collections.abc import Iterator
 
-from veneer.drift.model import annotations, conditions, filling, flow, members, parameters
+from veneer.drift.model import additions, annotations, conditions, filling, flow, members, parameters
 from veneer.drift.model.scopes import assigned, bindings, guards, is_written
 from veneer.drift.model.syntax import (
     Def,
@@ -237,6 +237,11 @@ def _attribute(world: World, value: Value, name: str) -> Values:
     if not isinstance(value, Owner):
         return (value,)
     definitions = members.member(world, value, name).definitions
+    if not definitions and (added := additions.under_own_name(world, value, name)):
+        held = union(infer(world, node) for node in added)
+        if isinstance(value, Module):
+            return held
+        return union(as_method(world, value, v.node) if isinstance(v, Function) else (v,) for v in held)
     if isinstance(value, Module):
         return union(infer(world, node) for node in definitions) or module(world, f"{value.name}.{name}")
     if name == "__class__":

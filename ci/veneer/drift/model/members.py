@@ -90,16 +90,18 @@ def _is_served_lazily(source: Source, name: str, declared: tuple[ast.AST, ...]) 
 
 def _forwarded(world: World, hook: ast.AST, name: str) -> Member:
     """What a `__getattr__` serves: names that it spells, and members of the objects that it passes the name to."""
+    if any(string(node) == name for node in ast.walk(hook)):
+        return UNDECLARED
+    results = (any_member(world, inference.infer(world, target), name) for target in forwarded_to(hook))
+    return next((result for result in results if result and result.found), Member(False, open=True))
+
+
+def forwarded_to(hook: ast.AST) -> Iterator[ast.expr]:
     if isinstance(hook, Def) and (parameters := positional_parameters(hook)):
         for node in ast.walk(hook):
-            if string(node) == name:
-                return UNDECLARED
             match node:
                 case ast.Call(ast.Name("getattr"), [target, ast.Name(asked), *_]) if asked == parameters[-1].arg:
-                    result = any_member(world, inference.infer(world, target), name)
-                    if result and result.found:
-                        return result
-    return Member(False, open=True)
+                    yield target
 
 
 def class_member(world: World, classes: tuple[ast.ClassDef, ...], name: str) -> Member:

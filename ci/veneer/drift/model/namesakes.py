@@ -4,7 +4,8 @@ import ast
 import re
 
 from veneer.drift.model import members, moves
-from veneer.drift.model.scopes import methods, self_attributes
+from veneer.drift.model.scopes import instance_writes, methods, self_attributes
+from veneer.drift.model.syntax import class_of, function_of
 from veneer.drift.model.values import Class, Instance, Values
 from veneer.drift.model.world import World, remembered
 
@@ -16,7 +17,16 @@ def of_parameter(world: World, parameter: ast.arg) -> Values:
     if parameter.annotation is not None or "_" not in parameter.arg.strip("_"):
         return ()
     cls = _only_class(world, parameter.arg.title().replace("_", ""))
-    return (Instance(cls),) if cls else ()
+    return (Instance(cls),) if cls and not _fits_own_class(world, parameter) else ()
+
+
+def _fits_own_class(world: World, parameter: ast.arg) -> bool:
+    """Whether a class of the overlay's sets all the attributes that the function takes from the parameter."""
+    nodes = ast.walk(function_of(parameter) or parameter)
+    used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") == parameter.arg}
+    mentions = world.overlay.mentions[min(used)] if used else ()
+    classes = filter(None, set(map(class_of, mentions)) - {class_of(parameter)})
+    return any(used <= instance_writes(cls).keys() and not members.is_tied(world, Class(cls)) for cls in classes)
 
 
 def extended_by(world: World, cls: ast.ClassDef) -> list[ast.ClassDef]:

@@ -10,6 +10,7 @@ from veneer.drift.model.syntax import (
     Def,
     Scope,
     ancestors,
+    call_of,
     class_of,
     decorators,
     kept_on_node,
@@ -189,6 +190,11 @@ def _own_guards(node: ast.AST, above: ast.AST) -> Iterator[Guard]:
                 yield Guard(earlier, isinstance(above.op, ast.And))
         case ast.Try() if isinstance(node, ast.ExceptHandler) or node in above.orelse:
             yield Guard(above, node in above.orelse)
+        case ast.Dict() if isinstance(node, ast.expr) and node in above.values and (asked := _only_lookup(above)):
+            if key := above.keys[above.values.index(node)]:
+                yield Guard(ast.Compare(asked, [ast.Eq()], [key]), True)
+        case ast.Call(ast.Attribute(ast.Dict(keys), "get"), [asked, default]) if node is default and all(keys):
+            yield Guard(ast.Compare(asked, [ast.In()], [ast.Tuple(list(filter(None, keys)))]), False)
     if isinstance(above, Comprehension) and not isinstance(node, ast.comprehension):
         yield from (Guard(test, True) for generator in above.generators for test in generator.ifs)
     if isinstance(node, ast.stmt):
@@ -199,6 +205,18 @@ def _own_guards(node: ast.AST, above: ast.AST) -> Iterator[Guard]:
                 yield Guard(statement, True)
             if isinstance(statement, ast.If | ast.Assert | ast.Try):
                 yield from _guards_after(statement)
+
+
+@kept_on_node
+def _only_lookup(table: ast.Dict) -> ast.expr | None:
+    """The key, if all that the file does with a table is to look one up."""
+    uses: list[ast.AST] = [table]
+    if isinstance(statement := parent(table), ast.Assign) and isinstance(name := statement.targets[0], ast.Name):
+        uses = [use for use in source_of(table).mentions[name.id] if use is not name]
+    match [call_of(above) or above for use in uses if (above := parent(use))]:
+        case [ast.Subscript(_, key, ast.Load()) | ast.Call(ast.Attribute(_, "get"), [key, *_])]:
+            return key if uses[0] is getattr(parent(uses[0]), "value", None) else None
+    return None
 
 
 def _guards_after(statement: ast.stmt) -> Iterator[Guard]:

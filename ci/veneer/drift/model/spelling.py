@@ -4,7 +4,7 @@ import ast
 import re
 from collections import Counter
 
-from veneer.drift.model import flow, inference, members
+from veneer.drift.model import flow, inference, members, moves
 from veneer.drift.model.scopes import bindings
 from veneer.drift.model.syntax import is_upstream, parent, string
 from veneer.drift.model.values import Instance
@@ -56,6 +56,14 @@ def has_option(world: World, option: str) -> bool:
         or _matches(world, f"add_argument {(field := spelled.replace('-', '_'))}", rf"^    {field}: ")
         for spelled in spellings
     )
+
+
+def has_setting(world: World, option: str) -> bool:
+    """`--cache-config.block_size` sets a field of the class after which the option is named."""
+    words, *steps = option.removeprefix("--").replace("-", "_").split(".")
+    cls = words.title().replace("_", "")
+    paths = [f"{home}:{'.'.join([cls, *steps])}" for home in moves.definers(world, cls)]
+    return not paths or any(members.resolve(world, path) is not None for path in paths)
 
 
 def is_shared(world: World, name: str) -> bool:

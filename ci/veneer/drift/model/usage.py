@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Literal
 
-from veneer.drift.model import flow, hooks, inference, members, signatures
+from veneer.drift.model import flow, hooks, inference, members, signatures, spreads
 from veneer.drift.model.binding import Arguments, Signature
 from veneer.drift.model.hooks import Hook
 from veneer.drift.model.scopes import for_typing_only, is_written, scope_of
@@ -70,7 +70,7 @@ def calls(world: World, hook: Hook, keywords: frozenset[str]) -> Iterator[tuple[
             values = inference.infer(world, call.func)
             reach = _reach(world, hook, target, call.func, values)
             if reach == "surely" or (reach == "maybe" and (telling or (not implicit and "_" in hook.name))):
-                arguments = signatures.arguments_of(world, call)
+                arguments = spreads.arguments_of(world, call)
                 if isinstance(target, Function) and target.bound and _is_unbound(values):
                     arguments = Arguments(
                         arguments.placed[1:], arguments.named, arguments.more_places, arguments.more_names
@@ -180,7 +180,7 @@ def typed_uses(world: World, hook: Hook, fitting: Signature | None = None) -> tu
         receivers = inference.infer(world, use.value) if isinstance(use, ast.Attribute) else ()
         if any(isinstance(value, Class | Instance) and value.node in family for value in receivers):
             is_sure = True
-        elif not (fitting and (call := call_of(use)) and fitting.bind(signatures.arguments_of(world, call))):
+        elif not (fitting and (call := call_of(use)) and fitting.bind(spreads.arguments_of(world, call))):
             doubtful.add((source_of(use).name, ast.unparse(use)))
     return is_sure, doubtful
 

@@ -5,7 +5,7 @@ The rules then need to know only the direct forms. Lines are kept, and nothing i
 
 import ast
 
-from veneer.drift.plain import accessors, calls, loops
+from veneer.drift.plain import accessors, calls, loops, matches
 from veneer.drift.plain.building import Known
 
 _REWRITTEN = {ast.Call, ast.Await, ast.Subscript, ast.Compare}
@@ -31,4 +31,6 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node, ast.For):
             return [node, *loops.rounds(node, self._known)]
+        if isinstance(node, ast.Match):
+            return matches.chain(node, self._known) or node
         return accessors.class_statement(node) or node

@@ -13,7 +13,7 @@ def direct(node: ast.AST, known: Known) -> ast.expr | None:
             plain = ast.Attribute(owner, name, ast.Load())
         case ast.Call(ast.Attribute(table, "get"), [name, *default]) if owner := _owner_of(table, known):
             plain = ast.Call(read("getattr"), [owner, name, *(default or [ast.Constant(None)])], [])
-        case ast.Compare(name, [ast.In() | ast.NotIn() as test], [table]) if owner := _owner_of(table, known):
+        case ast.Compare(name, [ast.In() | ast.NotIn() as test], [table]) if owner := _listed_by(table, known):
             plain = ast.Call(read("hasattr"), [owner, name], [])
             plain = plain if isinstance(test, ast.In) else ast.UnaryOp(ast.Not(), plain)
         case ast.Call(ast.Attribute(ast.Name("object"), "__setattr__"), [_, _, _] as arguments):
@@ -21,6 +21,13 @@ def direct(node: ast.AST, known: Known) -> ast.expr | None:
         case ast.Call(getter, [subject], []) if isinstance(made := known.value(getter), ast.Call):
             plain = _applied(made, subject, node)
     return plain and placed(plain, node)
+
+
+def _listed_by(names: ast.expr, known: Known) -> ast.expr | None:
+    match known.value(names):
+        case ast.Call(ast.Name("dir"), [owner]):
+            return copied(owner, *position(names))
+    return _owner_of(names, known)
 
 
 def _owner_of(table: ast.expr, known: Known) -> ast.expr | None:

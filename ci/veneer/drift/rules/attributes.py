@@ -96,7 +96,7 @@ def _special_methods(change: Change) -> Iterator[Finding]:
 
 def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
     for node in change.nodes(ast.Attribute):
-        yield node, node.value, node.attr
+        yield node, _behind_proxy(change.after, node) or node.value, node.attr
     for call in change.nodes(ast.Call):
         if is_probe(call):
             continue
@@ -107,6 +107,18 @@ def _accesses(change: Change) -> Iterator[tuple[ast.AST, ast.expr, str]]:
                 yield from ((call, receiver, name) for name in conditions.strings(change.after, asked))
     for pattern in change.nodes(ast.MatchClass):
         yield from ((pattern, pattern.cls, name) for name in pattern.kwd_attrs)
+
+
+def _behind_proxy(world: World, node: ast.Attribute) -> ast.expr | None:
+    """What the `__getattr__` of one of the overlay's classes asks in its turn."""
+    if "__getattr__" not in world.overlay.defined or is_written(node):
+        return None
+    match inference.infer(world, node.value):
+        case (Instance() as proxy,) if not members.is_tied(world, proxy):
+            own, hook = (members.member(world, proxy, name) for name in (node.attr, "__getattr__"))
+            if hook.definitions and (not own.found or any(map(is_upstream, own.definitions))):
+                return next(members.forwarded_to(hook.definitions[0]), None)
+    return None
 
 
 def is_probe(call: ast.Call) -> bool:
@@ -126,7 +138,7 @@ def loss(change: Change, receiver: ast.AST, name: str, *, is_new_code: bool = Fa
         return None
     new = next((owner for owner in owners(new_values) if members.is_tied(after, owner)), None)
     old = next((owner for owner in owners(old_values) if members.member(before, owner, name).found), None)
-    if new is None:
+    if new is None or change.is_put_back(new, name):
         return None
     if old is None:
         was_container = any(isinstance(value, Collection) for value in old_values) and hasattr(dict, name) | hasattr(

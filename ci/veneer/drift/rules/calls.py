@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from veneer.drift.change import Change
 from veneer.drift.findings import Finding
-from veneer.drift.model import annotations, conditions, inference, likeness, members, signatures
+from veneer.drift.model import annotations, conditions, inference, likeness, members, signatures, spreads
 from veneer.drift.model.binding import Arguments, Parameter, Signature
 from veneer.drift.model.deduction import settled
 from veneer.drift.model.scopes import catcher
@@ -55,7 +55,7 @@ def _resolve(world: World, call: ast.Call) -> tuple[list[Signature], Arguments]:
     found = [signature for callee in callees if (signature := signatures.of_value(world, callee))]
     if not found:
         return [], Arguments()
-    arguments = signatures.arguments_of(world, call)
+    arguments = spreads.arguments_of(world, call)
     if partly or updates:
         arguments = replace(arguments, placed=arguments.placed[1:], more_places=True, more_names=True)
     if isinstance(call.func, ast.Subscript):  # a Triton launch also takes options, and its decorators supply arguments

@@ -96,7 +96,16 @@ def _has_fallback(change: Change, probe: ast.expr) -> bool:
             return True
         if _reads_upstream(change.after, node) and any(_asks_for_absence(test, node) for test in decisive):
             return True
+        if _reads_upstream(change.after, node) and name_of(probe) == "hasattr" and _is_other_answer(node, decisive):
+            return True
     return False
+
+
+def _is_other_answer(node: ast.AST, tests: list[ast.AST]) -> bool:
+    """Whether the node is part of what is returned when a test, which returns something itself, fails."""
+    failed = (parent(guard.test) for guard in guards(node) if guard.test in tests and not guard.holds)
+    answers = any(isinstance(branch, ast.If) and isinstance(branch.body[-1], ast.Return) for branch in failed)
+    return answers and isinstance(statement_of(node), ast.Return)
 
 
 def _reads_upstream(world: World, node: ast.AST) -> bool:

@@ -19,6 +19,8 @@ def check(change: Change) -> Iterator[Finding]:
         if not flow.import_fails(change.after, alias) or not change.runs(alias):
             continue
         module, name = flow.imported(alias)
+        if name and change.is_put_back(Module(module), name):
+            continue
         if flow.import_fails(change.before, alias):
             is_open = name is None or members.member(change.after, Module(module), name).open
             if change.ran(alias) or is_open or (not change.after.has_module(module) and _may_be_compiled(module)):

@@ -11,8 +11,17 @@ from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, inference, members, moves, spelling
 from veneer.drift.model.destinations import ends, is_matched, is_reporting
-from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, block_of, catcher, is_written
-from veneer.drift.model.syntax import ancestors, is_upstream, name_of, parent, statement_of, string
+from veneer.drift.model.scopes import ANY_ERROR, IMPORT_ERRORS, block_of, catcher, is_written, scope_of
+from veneer.drift.model.syntax import (
+    ancestors,
+    is_upstream,
+    name_of,
+    own_nodes,
+    parent,
+    source_of,
+    statement_of,
+    string,
+)
 from veneer.drift.model.values import Class, Function
 from veneer.drift.model.world import World
 from veneer.drift.plain.building import is_copy
@@ -21,6 +30,7 @@ _PATH = re.compile(r"vllm(\.\w+)+(:[\w.]+)?|vllm:[A-Z][\w.]*")
 _FILE = re.compile(r"vllm(/\w+)+\.py")
 _TAGGED = re.compile(r"vllm::?\w+|/[\w{}/.-]{3,}")
 _OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]+")
+_SETTING = re.compile(r"(?<![\w-])--[a-z][\w-]+(?:\.[\w-]+)+")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _CLASS_LIKE = re.compile(r"[A-Z]\w*[a-z0-9][A-Z]\w*|[A-Z]{2,}[a-z]\w+")
 _CALLS_BY_NAME = re.compile(r"rpc|methodcaller|utility|execute_method")
@@ -53,15 +63,43 @@ def check(change: Change) -> Iterator[Finding]:
 
 def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
     if isinstance(node, ast.JoinedStr | ast.BinOp):
-        built = conditions.constant(change.after, node)
-        text = built if isinstance(built, str) and _PATH.fullmatch(built) else None
+        built = conditions.strings(change.after, node)
+        texts = [text for text in built if _PATH.fullmatch(text) or _VARIABLE.fullmatch(text)]
     elif isinstance(node, ast.keyword):
         is_entry = name_of(parent(node)) in ("dict", "update") and (node.arg or "").startswith("VLLM_")
-        text = node.arg if is_entry else None
+        texts = [node.arg or ""] if is_entry else []
+    elif isinstance(node, ast.Attribute):
+        texts = [f"--{node.attr.replace('_', '-')}"] if _is_parsed_by_upstream(change.before, node) else []
     else:
-        text = string(node)
-    if not text or is_copy(node) or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
+        texts = list(filter(None, [string(node)]))
+    if not texts or is_copy(node) or isinstance(parent(node), ast.Expr) or is_reporting(node) or _is_annotation(node):
         return
+    for text in texts:
+        yield from _in_text(change, node, text)
+
+
+def _is_parsed_by_upstream(world: World, node: ast.Attribute) -> bool:
+    if "parse_args" not in source_of(node).mentions or name_of(inference.origin(world, node.value)) != "parse_args":
+        return False
+    calls = (call for call in own_nodes(scope_of(node) or node) if isinstance(call, ast.Call))
+    return not is_written(node) and any(_meets_upstream(world, call) for call in calls)
+
+
+def _paired_module(node: ast.AST) -> str | None:
+    """The module that stands with a name in a row of a table: `"name": "vllm.module"` or `("vllm.module", "name")`."""
+    match parent(node):
+        case ast.Dict(keys, values) if isinstance(node, ast.expr) and node in keys:
+            partner = string(values[keys.index(node)])
+        case ast.Tuple([first, second, *_]) if node is second:
+            partner = string(first)
+        case _:
+            return None
+    return partner if partner and ":" not in partner and _PATH.fullmatch(partner) else None
+
+
+def _in_text(change: Change, node: ast.AST, text: str) -> Iterator[Reference]:
+    if text.isidentifier() and (module := _paired_module(node)) and change.after.has_module(module):
+        yield Reference("object", f"{module}:{text}", _resolves)
     uses = ends(change.after, node)
     if _PATH.fullmatch(text):
         if not all(name_of(parent(use)) == "find_spec" or catcher(use, IMPORT_ERRORS | ANY_ERROR) for use in uses):
@@ -86,6 +124,8 @@ def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
             adders |= set(map(name_of, calls))
             if not adders & {"add_argument", "option", "Option"}:
                 yield Reference("option", option, spelling.has_option, "option:")
+        for setting in _SETTING.findall(text):
+            yield Reference("setting", setting, spelling.has_setting, "option:")
 
 
 def _literal_before(node: ast.AST) -> str:
