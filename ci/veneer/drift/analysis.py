@@ -19,6 +19,7 @@ from veneer.drift.rules import (
     bodies,
     calls,
     choices,
+    class_tables,
     dead,
     declared,
     exceptions,
@@ -39,7 +40,8 @@ from veneer.errors import VeneerError
 
 _RULES = (
     *(imports, attributes, guards, calls, results, exceptions, overrides, reach),
-    *(subclasses, stand_ins, declared, choices, settings, strings, messages, source_edits, requirements, bodies),
+    *(subclasses, stand_ins, declared, choices, settings, strings, class_tables, messages, source_edits),
+    *(requirements, bodies),
 )
 _STACK_DEPTH = 6000
 
