@@ -86,6 +86,17 @@ def test_a_sweep_counts_what_the_server_mined_and_leaves_it_serving(server, caps
     assert server.pow("/status")["status"] == "IDLE" and server.chat()["choices"]
 
 
+@pytest.mark.on("decode")
+def test_a_sweep_of_the_decode_scheme(server, capsys):
+    server.wait_until_empty()
+    before = mined_by(server)
+    assert main(arguments(server, "--scheme", "decode", "--max-tokens", "2", "--batch-sizes", "0,2", "--json")) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["scheme"], [result["batch_size"] for result in report["results"]]) == ("decode", [0, 2])
+    assert 2 <= sum(result["nonces"] for result in report["results"]) < mined_by(server) - before
+    server.wait_until_empty()
+
+
 def test_a_refusal_is_shown_whole_and_running_inference_is_spared(server, capsys):
     server.wait_until_empty()
     decode = server.work(nonces=[0], wait=True)

@@ -88,6 +88,11 @@ def test_files_saved_on_windows(compare, encoding):
         ({"artifacts": HONEST, "encoding": {"dtype": "f32"}}, "little-endian f16"),
         ([{"nonce": 0, "vector_b64": "", "k_points_steps": [3, 15]}], "only by validation"),
         ({"artifacts": [*HONEST, {"nonce": 9, "k_points_steps": [0]}]}, "artifacts[6] is of the decode scheme"),
+        ([{"nonce": 0, "k_points": " 3F "}], "only by validation"),
+        ([{"nonce": 0, "k_points": "3g"}], "points from 0 to 15"),
+        ([{"nonce": 0, "k_points_steps": [3, 16]}], "points from 0 to 15"),
+        ([{"nonce": 0, "k_points": "3f"}, *HONEST], "artifacts[1] must have a nonce and two or more points"),
+        ([{"nonce": 0, "k_points": "3f"}, {"nonce": 1, "k_points": "3f0"}], "numbers of points"),
         (HONEST, "--dist-threshold"),
     ],
 )

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from client import BLOCK_HASH, PUBLIC_KEY, wait_until
+from configurations import DECODE
 from decode_reference import experts_of
 from streams import assert_greedy, generations
 
@@ -166,3 +167,14 @@ def test_the_scheme_is_off_unless_the_host_turns_it_on(server):
         response = server.post(f"/api/v1/pow{path}", server.work(steps=STEPS, **fields))
         assert response.status_code == 400
         assert "GONKA_POC_DECODE=1" in response.text and "GONKA_POC_CODEBOOK" in response.text
+
+
+def test_inductors_cache_serves_a_graph_with_the_hooks_and_never_one_without(launch, decode_reference, tmp_path):
+    inductor = DECODE.but(env={"VLLM_CPU_CI_ENV": "0", "VLLM_CACHE_ROOT": str(tmp_path)})
+    with launch(inductor.but(env={"GONKA_POC_DECODE": "0"})) as server:
+        assert server.chat()["choices"] and "saved AOT compiled function" in server.log()
+    expected = decode_reference().artifacts(BLOCK_HASH, PUBLIC_KEY, range(4), server.seq_len, STEPS)
+    for is_second_start in (False, True):
+        with launch(inductor) as server:
+            assert server.artifacts(range(4), steps=STEPS) == expected
+            assert ("Directly load" in server.log()) == is_second_start

@@ -1,13 +1,12 @@
-"""What only a GPU can show: CUDA graphs, Inductor's cache, and the compiled kernels inside the engine."""
+"""What only a GPU can show: CUDA graphs, and the compiled kernels inside the engine."""
 
 import pytest
-from client import BLOCK_HASH, PUBLIC_KEY, distances, network_threshold
+from client import distances, network_threshold
 from configurations import DECODE, FINDS_OUR_EXTENSIONS
 
 pytestmark = pytest.mark.gpu
 
 WATCHED = DECODE.but("--worker-extension-cls=graph_trace.Extension", env=FINDS_OUR_EXTENSIONS)
-FROM_THE_CACHE = "Directly load"
 
 
 def replays_for_a_nonce(server, **fields):
@@ -19,17 +18,10 @@ def replays_for_a_nonce(server, **fields):
     return file.stat().st_size - before
 
 
-def test_a_decode_step_is_one_graph_and_the_cache_has_none_without_hooks(launch, decode_reference, tmp_path):
-    cached = WATCHED.but(env={"VLLM_CACHE_ROOT": str(tmp_path)})
-    with launch(cached.but(env={"GONKA_POC_DECODE": "0"})) as server:
-        assert server.chat()["choices"]
-    expected = decode_reference().artifacts(BLOCK_HASH, PUBLIC_KEY, range(4), server.seq_len, 6)
-    for is_second_start in (False, True):
-        with launch(cached) as server:
-            assert (FROM_THE_CACHE in server.log()) == is_second_start
-            assert server.artifacts(range(4), steps=6) == expected
-            assert replays_for_a_nonce(server, steps=25) - replays_for_a_nonce(server, steps=5) == 20
-            assert replays_for_a_nonce(server) == 0
+def test_a_decode_step_is_one_graph_and_a_prefill_nonce_none(launch):
+    with launch(WATCHED) as server:
+        assert replays_for_a_nonce(server, steps=25) - replays_for_a_nonce(server, steps=5) == 20
+        assert replays_for_a_nonce(server) == 0
 
 
 def test_in_bfloat16_a_server_on_either_path_accepts_the_others_work(launch):

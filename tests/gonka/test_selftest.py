@@ -13,6 +13,7 @@ from test_failing_closed import PLAIN, assert_refused
 from gonka_poc.cli import main
 from gonka_poc.cli.artifact_files import read_artifact_file
 from gonka_poc.cli.client import Client
+from gonka_poc.cli.decode_checks import DecodeChecks
 from gonka_poc.cli.outcome import CheckFailed
 from gonka_poc.cli.poc_checks import PocChecks
 from gonka_poc.protocol.fraud import StatTest
@@ -40,7 +41,8 @@ def test_a_good_server_passes_every_check(server, reference, tmp_path, capsys):
     server.wait_until_empty()
     status = selftest(server, "--nonces", "4", "--reference", file, "--callback-host", "127.0.0.1")
     _, *rows = capsys.readouterr().out.splitlines()
-    assert status == 0 and len(rows) == 11 and all(" pass " in row for row in rows), rows
+    expected = 11 + ("GONKA_POC_DECODE" in server.configuration.env)
+    assert status == 0 and len(rows) == expected and all(" pass " in row for row in rows), rows
     assert "0 of 6 mismatch at 0.01" in rows[-1]
     assert server.pow("/status")["status"] == "IDLE"
 
@@ -57,6 +59,37 @@ def test_a_reference_of_other_weights_fails_and_running_inference_is_spared(serv
     assert (results.pop("agrees with network"), results.pop("mines")) == ("FAIL", "skipped")
     assert set(results.values()) == {"pass"}
     server.wait_until_empty()
+
+
+def write_decode_reference(path, decode_reference, weights):
+    """As Gonka publishes them."""
+    artifacts = decode_reference(weights).artifacts(BLOCK_HASH, PUBLIC_KEY, range(4), 20, 5)
+    packed = [{"nonce": a["nonce"], "k_points": "".join(f"{k:x}" for k in a["k_points_steps"])} for a in artifacts]
+    challenge = {"block_hash": BLOCK_HASH, "public_key": PUBLIC_KEY, "seq_len": 20, "k_dim": 12, "max_tokens": 5}
+    described = {"scheme": "decode", "dist_threshold": 0.005, "encoding": {"k_points": "one hex digit per step"}}
+    path.write_text(json.dumps(challenge | described | {"artifacts": packed}))
+    return path
+
+
+@pytest.mark.on("decode")
+def test_a_decode_reference_is_judged_by_validation(server, decode_reference, tmp_path, capsys):
+    honest = write_decode_reference(tmp_path / "honest.json", decode_reference, "tiny")
+    server.wait_until_empty()
+    assert selftest(server, "--seq-len", "16", "--nonces", "4", "--no-round", "--json", "--reference", str(honest)) == 0
+    details = {row["check"]: row["detail"] for row in json.loads(capsys.readouterr().out)["checks"]}
+    assert details["accepts honest work"].endswith("at 0.4")
+    assert details["decode scheme"] == "its own points: 0 of 4 mismatch at 0.005; those of another key: 4 of 4 mismatch"
+    assert details["agrees with network"] == "honest.json: 0 of 4 mismatch at 0.005, p = 1, with the rebuilt codebook"
+
+    other = read_artifact_file(write_decode_reference(tmp_path / "other.json", decode_reference, "perturbed"))
+    with pytest.raises(CheckFailed, match="4 of 4 mismatch"):
+        DecodeChecks(Client(server.url, 300), server.model, StatTest(0.005, 0.1, 0.01)).agrees_with(other, sample=9)
+
+
+def test_a_decode_reference_needs_the_scheme_on(server, decode_reference, tmp_path):
+    reference = read_artifact_file(write_decode_reference(tmp_path / "honest.json", decode_reference, "tiny"))
+    with pytest.raises(CheckFailed, match="GONKA_POC_DECODE=1"):
+        DecodeChecks(Client(server.url, 300), server.model, StatTest(0.005, 0.1, 0.01)).agrees_with(reference, sample=9)
 
 
 def test_one_mismatching_nonce_is_no_agreement(server, reference, tmp_path):

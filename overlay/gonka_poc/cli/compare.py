@@ -50,6 +50,12 @@ def _shown(value: Any) -> str:
 
 def run(options: argparse.Namespace) -> int:
     a, b = read_artifact_file(options.validator), read_artifact_file(options.prover)
+    for file in (a, b):
+        if file.points:
+            raise CannotRun(
+                f"{file.path} is of the decode scheme, whose points differ even between honest hosts. "
+                "Such artifacts can be compared only by validation: give it to selftest --reference"
+            )
     for name, value in a.challenge.items():
         if b.challenge.get(name, value) != value:
             raise CannotRun(f"the files answer different challenges: {name} is {value!r} and {b.challenge[name]!r}")

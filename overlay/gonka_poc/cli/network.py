@@ -17,12 +17,13 @@ BATCH_SIZES = {"prefill": (8, 16, 32, 64), "decode": (0, 32, 64, 128)}
 class Thresholds(NamedTuple):
     distance: float | None
     similarity: float
+    decode_distance: float | None = None
 
 
 MODELS = {
-    "MiniMaxAI/MiniMax-M2.7": Thresholds(0.75, 0.922),
-    "deepseek-ai/DeepSeek-V4-Flash-0731": Thresholds(0.41, 0.900),
-    "zai-org/GLM-5.3-Flash": Thresholds(0.44, 0.951),
+    "MiniMaxAI/MiniMax-M2.7": Thresholds(0.75, 0.922, 0.0395),
+    "deepseek-ai/DeepSeek-V4-Flash-0731": Thresholds(0.41, 0.900, 0.027),
+    "zai-org/GLM-5.3-Flash": Thresholds(0.44, 0.951, 0.017),
     "moonshotai/Kimi-K2.6": Thresholds(0.4, 0.900),
     "Qwen/Qwen3-235B-A22B-Instruct-2507-FP8": Thresholds(0.2, 0.940),
 }

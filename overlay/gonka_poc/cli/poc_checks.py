@@ -4,19 +4,19 @@ import functools
 import math
 import random
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gonka_poc.cli.artifact_files import ArtifactFile
 from gonka_poc.cli.callback_sink import receiving
-from gonka_poc.cli.client import POC, Client
+from gonka_poc.cli.client import Client
 from gonka_poc.cli.compare import compare, is_artifact
 from gonka_poc.cli.network import K_DIM
 from gonka_poc.cli.outcome import expect
 from gonka_poc.cli.replay_checks import CHAT, chat_body
-from gonka_poc.cli.rounds import mining, wait_for, work
+from gonka_poc.cli.rounds import mining, run_job, wait_for, work
 from gonka_poc.protocol.artifacts import decode
 from gonka_poc.protocol.fraud import StatTest
 
@@ -27,8 +27,18 @@ def _vectors(artifacts: Iterable[Mapping[str, Any]]) -> dict[int, str]:
     return {artifact["nonce"]: artifact["vector_b64"] for artifact in artifacts}
 
 
-def _mismatches(verdict: Mapping[str, Any]) -> str:
+def mismatches(verdict: Mapping[str, Any]) -> str:
     return f"{verdict['n_mismatch']} of {verdict['n_total']} mismatch"
+
+
+def sampled(nonces: Collection[int], sample: int) -> list[int]:
+    return sorted(random.Random(0).sample(list(nonces), min(sample, len(nonces))))
+
+
+def expect_agreement(verdict: Mapping[str, Any], seen: str) -> str:
+    expect(not verdict["fraud_detected"], seen)
+    expect(verdict["n_mismatch"] < verdict["n_total"], f"{seen}; too few nonces for the fraud test")
+    return seen
 
 
 @dataclass
@@ -46,16 +56,7 @@ class PocChecks:
         return work(self.block_hash, "selftest", params) | fields
 
     def _job(self, nonces: Iterable[int], **fields: Any) -> Any:
-        """Queued and then polled, as the API node's jobs are."""
-        queued = self.client.call(f"{POC}/generate", self._work(nonces=list(nonces), **fields)).json()
-
-        def ended() -> Any:
-            report = self.client.call(f"{POC}/generate/{queued['request_id']}").json()
-            return report["status"] in ("completed", "failed") and report
-
-        report = wait_for("a job", ended, self.client.timeout)
-        expect(report["status"] == "completed", f"the job failed: {report.get('error')}")
-        return report
+        return run_job(self.client, self._work(nonces=list(nonces), **fields))
 
     def _verdict(self, vectors: Mapping[int, str], **fields: Any) -> Any:
         artifacts = [{"nonce": nonce, "vector_b64": vector} for nonce, vector in vectors.items()]
@@ -79,13 +80,13 @@ class PocChecks:
     def accepts_honest(self) -> str:
         # In another order and other batches, as a validator would meet them.
         verdict = self._verdict(dict(reversed(self._own.items())), batch_size=3)
-        seen = f"its own artifacts: {_mismatches(verdict)} at {self.test.dist_threshold}"
+        seen = f"its own artifacts: {mismatches(verdict)} at {self.test.dist_threshold}"
         expect(not verdict["fraud_detected"], f"it finds fraud in {seen}")
         return seen
 
     def detects_fraud(self) -> str:
         verdict = self._verdict(self._own, public_key="another key")
-        seen = f"artifacts of another key: {_mismatches(verdict)}"
+        seen = f"artifacts of another key: {mismatches(verdict)}"
         expect(verdict["fraud_detected"], f"it finds no fraud in {seen}")
         return seen
 
@@ -105,19 +106,17 @@ class PocChecks:
         if not url:
             return "a round ran and shut inference out; its callbacks were not checked"
         verdict = self._verdict(_vectors(received[: self.count]))
-        expect(not verdict["fraud_detected"], f"it finds fraud in what it mined: {_mismatches(verdict)}")
-        return f"a round ran and shut inference out; its callbacks: {_mismatches(verdict)}"
+        expect(not verdict["fraud_detected"], f"it finds fraud in what it mined: {mismatches(verdict)}")
+        return f"a round ran and shut inference out; its callbacks: {mismatches(verdict)}"
 
     def agrees_with(self, reference: ArtifactFile, sample: int) -> str:
-        nonces = sorted(random.Random(0).sample(list(reference.vectors), min(sample, len(reference.vectors))))
+        nonces = sampled(reference.vectors, sample)
         own = _vectors(self._job(nonces, **reference.challenge)["artifacts"])
         expect(len(own) == len(nonces), f"only {len(own)} of {len(nonces)} nonces are finite")
         result = compare(own, reference.vectors, self.test)
         expect(result["mean_distance"] is not None, f"{reference.path} holds no well-formed artifact")
         seen = (
-            f"{reference.path.name}: {_mismatches(result)} at {self.test.dist_threshold}, "
+            f"{reference.path.name}: {mismatches(result)} at {self.test.dist_threshold}, "
             f"mean distance {result['mean_distance']:.3f}, p = {result['p_value']:.3g}"
         )
-        expect(not result["fraud_detected"], seen)
-        expect(result["n_mismatch"] < result["n_total"], f"{seen}; too few nonces for the fraud test")
-        return seen
+        return expect_agreement(result, seen)

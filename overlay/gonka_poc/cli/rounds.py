@@ -44,3 +44,16 @@ def mining(client: Client, body: dict[str, Any]) -> Iterator[Callable[[], int]]:
     finally:
         if own_stats():
             client.call(f"{POC}/stop", {}).json()
+
+
+def run_job(client: Client, body: dict[str, Any]) -> Any:
+    """Queued and then polled, as the API node's jobs are."""
+    queued = client.call(f"{POC}/generate", body).json()
+
+    def ended() -> Any:
+        report = client.call(f"{POC}/generate/{queued['request_id']}").json()
+        return report["status"] in ("completed", "failed") and report
+
+    report = wait_for("a job", ended, client.timeout)
+    expect(report["status"] == "completed", f"the job failed: {report.get('error')}")
+    return report

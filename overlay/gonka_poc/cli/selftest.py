@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass
 
 from gonka_poc.cli.artifact_files import ArtifactFile, read_artifact_file
 from gonka_poc.cli.client import Client
-from gonka_poc.cli.network import thresholds_for
+from gonka_poc.cli.decode_checks import DecodeChecks
+from gonka_poc.cli.network import DECODE_STEPS, SEQ_LEN, Thresholds, thresholds_for
 from gonka_poc.cli.outcome import FAILED, PASSED, CannotRun, CheckFailed
 from gonka_poc.cli.poc_checks import PocChecks
 from gonka_poc.cli.probe import check_overlay
@@ -18,6 +19,7 @@ from gonka_poc.protocol.fraud import StatTest
 
 # For comparing a server with itself, where the network has no threshold for the model.
 OWN_DIST_THRESHOLD = 0.4
+OWN_DECODE_THRESHOLD = 0.04
 PASS, FAIL, SKIPPED = "pass", "FAIL", "skipped"
 
 
@@ -47,12 +49,28 @@ def _read_reference(options: argparse.Namespace) -> ArtifactFile | None:
     return reference
 
 
-def _stat_test(options: argparse.Namespace, reference: ArtifactFile | None, network: float | None) -> StatTest:
-    fallback = reference.dist_threshold if reference else None, network, None if reference else OWN_DIST_THRESHOLD
-    for threshold in (options.dist_threshold, *fallback):
+def _stated_threshold(
+    options: argparse.Namespace, reference: ArtifactFile | None, network: float | None
+) -> float | None:
+    for threshold in (options.dist_threshold, reference.dist_threshold if reference else None, network):
         if threshold is not None:
-            return StatTest(threshold, options.p_mismatch, options.fraud_threshold)
+            return threshold
+    if reference is None:
+        return None
     raise CannotRun(f"{options.reference} states no threshold; give the network's for this model with --dist-threshold")
+
+
+def _stat_tests(options: argparse.Namespace, reference: ArtifactFile | None, network: Thresholds) -> list[StatTest]:
+    """For prefill and for decode. Their scales differ, so a stated threshold holds for the reference's scheme alone."""
+    prefill, decode = network.distance, network.decode_distance
+    if reference is not None and reference.points:
+        decode = _stated_threshold(options, reference, decode)
+    else:
+        prefill = _stated_threshold(options, reference, prefill)
+    return [
+        StatTest(own if threshold is None else threshold, options.p_mismatch, options.fraud_threshold)
+        for threshold, own in ((prefill, OWN_DIST_THRESHOLD), (decode, OWN_DECODE_THRESHOLD))
+    ]
 
 
 def _rows(options: argparse.Namespace) -> Iterator[Row]:
@@ -61,15 +79,16 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
     cure = "" if options.model else "; if that is the reference's model under another name, name it with --model"
     names = model_names(client, options.model or (reference.model if reference else None), cure)
     thresholds = thresholds_for(names)
-    poc = PocChecks(
-        client, names[0], options.seq_len, options.nonces, _stat_test(options, reference, thresholds.distance)
-    )
+    prefill_test, decode_test = _stat_tests(options, reference, thresholds)
+    poc = PocChecks(client, names[0], options.seq_len, options.nonces, prefill_test)
+    decode = DecodeChecks(client, names[0], decode_test)
     replay = ReplayChecks(client, names[0], thresholds.similarity if options.similarity is None else options.similarity)
 
     overlay = _row("overlay", lambda: f"{check_overlay(client)}, serving {names[0]}")
     yield overlay
     if overlay.result == PASS:
         ensure_idle(client, will_mine=not options.no_round, cure="wait, or add --no-round")
+    decodes = overlay.result == PASS and decode.codebook() is not None
     # The round comes first, while the server is known to be idle.
     if options.no_round:
         yield Row("mines", SKIPPED, "--no-round")
@@ -78,6 +97,9 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
     yield _row("computes nonces", poc.computes)
     yield _row("accepts honest work", poc.accepts_honest)
     yield _row("detects fraud", poc.detects_fraud)
+    if decodes:
+        length = max(4, options.seq_len * DECODE_STEPS // SEQ_LEN)
+        yield _row("decode scheme", lambda: decode.validates(options.nonces, length))
     yield _row("token ids", replay.token_ids)
     yield _row("logprobs modes", replay.logprobs_modes)
     yield _row("replays", replay.replay)
@@ -86,7 +108,8 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
     if reference is None:
         yield Row("agrees with network", SKIPPED, "unconfirmed: needs --reference")
     else:
-        yield _row("agrees with network", lambda: poc.agrees_with(reference, options.sample))
+        scheme = decode if reference.points else poc
+        yield _row("agrees with network", lambda: scheme.agrees_with(reference, options.sample))
 
 
 def run(options: argparse.Namespace) -> int:
