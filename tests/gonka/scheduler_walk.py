@@ -34,18 +34,23 @@ class Walk:
         self.requests, self.kinds, self.in_worker, self.in_flight = {}, {}, set(), deque()
         self.positions = {}
 
-    def arrive(self):
-        name, choose = f"{self.seed}-{len(self.requests)}", self.random.choice
-        if self.random.random() < 0.7:
-            block_hash, steps = self.kinds[name] = choose("aaab"), choose([0, 0, 0, 1, 9, 9])
-            ticket = {"block_hash": block_hash} | ({"decode": {"steps": steps}} if steps else {})
-            length, extra = choose([1, 20, 33, BUDGET, 150]), {"gonka_nonce": ticket}
-            params = SamplingParams(max_tokens=1 + steps, skip_reading_prefix_cache=True, extra_args=extra)
-        else:
-            length, params = choose([3, 40, 100]), SamplingParams(max_tokens=choose([1, 10, 50]), ignore_eos=True)
-        hasher = self.core.request_block_hasher
+    def add(self, length, params):
+        name, hasher = f"{self.seed}-{len(self.requests)}", self.core.request_block_hasher
         self.requests[name] = Request(name, [5] * length, params, None, cache_salt=name, block_hasher=hasher)
         self.scheduler.add_request(self.requests[name])
+        return name
+
+    def add_nonce(self, block_hash, steps, length):
+        extra = {"gonka_nonce": {"block_hash": block_hash} | ({"decode": {"steps": steps}} if steps else {})}
+        params = SamplingParams(max_tokens=1 + steps, skip_reading_prefix_cache=True, extra_args=extra)
+        self.kinds[self.add(length, params)] = block_hash, steps
+
+    def arrive(self):
+        choose = self.random.choice
+        if self.random.random() < 0.7:
+            self.add_nonce(choose("aaab"), choose([0, 0, 0, 1, 9, 9]), choose([1, 20, 33, BUDGET, 150]))
+        else:
+            self.add(choose([3, 40, 100]), SamplingParams(max_tokens=choose([1, 10, 50]), ignore_eos=True))
 
     def check(self, step, past_prompt):
         scheduled = step.num_scheduled_tokens
@@ -83,9 +88,9 @@ class Walk:
             self.scheduler._preempt_request(victim, 0)
             self.in_worker.discard(victim.request_id)
 
-    def run(self):
+    def run(self, is_eventful=True):
         for number in range(LAST_STEP):
-            if number < ARRIVAL_STEPS:
+            if is_eventful and number < ARRIVAL_STEPS:
                 for _ in range(self.random.choice([0, 0, 0, 0, 1, 3])):
                     self.arrive()
                 if self.requests and self.random.random() < 0.1:
@@ -99,13 +104,23 @@ class Walk:
                 self.check(step, past_prompt)
                 sampled = [[] if self.requests[name].is_prefill_chunk else [7] for name in step.num_scheduled_tokens]
                 self.in_flight.append((step, model_output(step, sampled)))
-                self.preempt_at_random()
+                if is_eventful:
+                    self.preempt_at_random()
             if len(self.in_flight) > self.seed % 2 or (self.in_flight and not self.scheduler.has_requests()):
                 self.scheduler.update_from_output(*self.in_flight.popleft())
 
         for request in self.requests.values():
             assert request.status == RequestStatus.FINISHED_ABORTED or request.num_output_tokens == request.max_tokens
         assert self.scheduler.kv_cache_manager.usage == self.scheduler.num_waiting_for_streaming_input == 0
+
+
+def shared_steps_of_large_nonces(core, seed):
+    """Each reserves more than half of the blocks."""
+    walk = Walk(core, seed, Counter())
+    for _ in range(2):
+        walk.add_nonce("a", 60, BUDGET)
+    walk.run(is_eventful=False)
+    return walk.seen["stepped together"]
 
 
 if __name__ == "__main__":
@@ -122,4 +137,8 @@ if __name__ == "__main__":
     engine_core, situations = EngineCore(config, Executor.get_class(config), False), Counter()
     for walk_seed in range(200):
         Walk(engine_core, walk_seed, situations).run()
+    assert not shared_steps_of_large_nonces(engine_core, 200)
+    for manager in engine_core.scheduler.kv_cache_manager.coordinator.single_type_managers:
+        manager.get_num_skipped_tokens = lambda computed: max(0, computed - 8)  # now it has a sliding window
+    assert shared_steps_of_large_nonces(engine_core, 201), "the blocks behind a window are not used"
     print(f"situations: {json.dumps(situations)}")

@@ -45,6 +45,21 @@ def test_the_rate_is_that_of_the_steady_round_however_nonces_come_in(monkeypatch
         assert rate.per_minute == pytest.approx(60 * round_.per_step / period, rel=0.01) and rate.seconds >= 20
 
 
+@pytest.mark.parametrize("period", [0.5, 7, 35])
+def test_decode_is_timed_by_whole_waves_however_their_ends_spread(monkeypatch, period):
+    rng = random.Random(period)
+    for _ in range(20):
+        round_ = SimulatedRound(monkeypatch, 0, period, per_step=0)
+        wave, spread = rng.choice([8, 256]), rng.choice([0, 0.01, 0.5, 1])
+        leads = [period * spread * rng.choice([0, 0, rng.random()]) for _ in range(wave)]
+
+        def mined(round_=round_, leads=leads):
+            return sum(int((round_.now + lead) / period) for lead in leads)
+
+        rate = bench.measure_waves(mined, lambda wave=wave: wave, 0, seconds=20, timeout=100)
+        assert rate.per_minute == pytest.approx(60 * wave / period, rel=0.01) and rate.seconds >= 20
+
+
 def test_a_round_that_stands_still_is_given_up(monkeypatch):
     with pytest.raises(CheckFailed, match="waited 5 s for the round's nonces; see --timeout"):
         bench.measure(SimulatedRound(monkeypatch, 1, 60, 8).mined, 8, seconds=1, timeout=5)

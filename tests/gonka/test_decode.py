@@ -170,7 +170,7 @@ def test_the_scheme_is_off_unless_the_host_turns_it_on(server):
 
 
 def test_inductors_cache_serves_a_graph_with_the_hooks_and_never_one_without(launch, decode_reference, tmp_path):
-    inductor = DECODE.but(env={"VLLM_CPU_CI_ENV": "0", "VLLM_CACHE_ROOT": str(tmp_path)})
+    inductor = DECODE.but(env={"VLLM_CPU_CI_ENV": "0", "CPU_RIG_PIECEWISE": "1", "VLLM_CACHE_ROOT": str(tmp_path)})
     with launch(inductor.but(env={"GONKA_POC_DECODE": "0"})) as server:
         assert server.chat()["choices"] and "saved AOT compiled function" in server.log()
     expected = decode_reference().artifacts(BLOCK_HASH, PUBLIC_KEY, range(4), server.seq_len, STEPS)

@@ -41,8 +41,8 @@ def test_a_good_server_passes_every_check(server, reference, tmp_path, capsys):
     server.wait_until_empty()
     status = selftest(server, "--nonces", "4", "--reference", file, "--callback-host", "127.0.0.1")
     _, *rows = capsys.readouterr().out.splitlines()
-    expected = 11 + ("GONKA_POC_DECODE" in server.configuration.env)
-    assert status == 0 and len(rows) == expected and all(" pass " in row for row in rows), rows
+    assert (" pass " if "GONKA_POC_DECODE" in server.configuration.env else " skipped ") in rows.pop(5)
+    assert status == 0 and len(rows) == 11 and all(" pass " in row for row in rows), rows
     assert "0 of 6 mismatch at 0.01" in rows[-1]
     assert server.pow("/status")["status"] == "IDLE"
 
@@ -57,7 +57,7 @@ def test_a_reference_of_other_weights_fails_and_running_inference_is_spared(serv
         assert stream.is_alive()
     results = {row["check"]: row["result"] for row in json.loads(capsys.readouterr().out)["checks"]}
     assert (results.pop("agrees with network"), results.pop("mines")) == ("FAIL", "skipped")
-    assert set(results.values()) == {"pass"}
+    assert results.pop("decode scheme") == "skipped" and set(results.values()) == {"pass"}
     server.wait_until_empty()
 
 

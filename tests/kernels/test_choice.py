@@ -33,7 +33,7 @@ def test_sound_kernels_pass_the_check_and_leave_the_global_generator_alone(dtype
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_kernels_are_the_default_on_a_gpu_only():
+def test_auto_takes_the_kernels_on_a_gpu_only():
     assert choose_path("auto", DEVICE, torch.bfloat16, 64).name == ("triton" if ON_GPU else "torch")
     assert choose_path("auto", torch.device("cpu"), torch.bfloat16, 64) is TORCH_PATH
     assert choose_path("torch", DEVICE, torch.bfloat16, 64) is TORCH_PATH

@@ -16,12 +16,13 @@ from gonka_poc.cli.network import BATCH_SIZES, DECODE_SEQ_LEN, DECODE_STEPS, K_D
 from gonka_poc.cli.outcome import PASSED, CannotRun, CheckFailed, expect
 from gonka_poc.cli.probe import check_overlay
 from gonka_poc.cli.rounds import POLL_SEC, mining, wait_for, work
-from gonka_poc.cli.servers import ensure_idle, model_names
+from gonka_poc.cli.servers import count_requests, ensure_idle, model_names
 
 # Rates this close to the best count as equal to it.
 TIE = 0.98
 SETTLING_POLLS = 3
 TRIAL_NONCES = 2
+LEAST_WAVES = 2
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,27 @@ def measure(mined: Callable[[], int], batch_size: int, seconds: float, timeout: 
     return Rate(batch_size, last - first, ended - started)
 
 
+def measure_waves(
+    mined: Callable[[], int], running: Callable[[], int], batch_size: int, seconds: float, timeout: float
+) -> Rate:
+    """Decode nonces run long, and each one's end starts another. So whole waves are timed, however spread out."""
+    wave = 1
+
+    def first_has_ended() -> int:
+        nonlocal wave
+        wave = max(wave, running())
+        return mined()
+
+    def reach(count: int) -> tuple[int, float]:
+        return wait_for("the round's nonces", lambda: (now := mined()) >= count and now, timeout), time.monotonic()
+
+    wait_for("the round's nonces", first_has_ended, timeout)
+    first, started = last, ended = reach(wave)
+    while last - first < LEAST_WAVES * wave or ended - started < seconds:
+        last, ended = reach(last + wave - (last - first) % wave)
+    return Rate(batch_size, last - first, ended - started)
+
+
 def recommended(rates: Sequence[Rate]) -> Rate:
     """The smallest of the fastest: the end of a round loses the batch that is under way."""
     best = max(rate.per_minute for rate in rates)
@@ -102,7 +124,11 @@ def _sweep(client: Client, params: dict[str, Any], options: argparse.Namespace) 
     for batch_size in dict.fromkeys(options.batch_sizes or BATCH_SIZES[options.scheme]):
         print(f"mining with batch size {batch_size}", file=sys.stderr, flush=True)
         with _ending_cleanly(), mining(client, _new_work(params) | {"batch_size": batch_size}) as mined:
-            rate = measure(mined, batch_size, options.seconds, client.timeout)
+            limits = batch_size, options.seconds, client.timeout
+            if options.scheme == "decode":
+                rate = measure_waves(mined, lambda: count_requests(client, "running"), *limits)
+            else:
+                rate = measure(mined, *limits)
         yield rate
 
 

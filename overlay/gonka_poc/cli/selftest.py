@@ -100,6 +100,8 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
     if decodes:
         length = max(4, options.seq_len * DECODE_STEPS // SEQ_LEN)
         yield _row("decode scheme", lambda: decode.validates(options.nonces, length))
+    else:
+        yield Row("decode scheme", SKIPPED, "off: needs GONKA_POC_DECODE=1 and GONKA_POC_CODEBOOK on the server")
     yield _row("token ids", replay.token_ids)
     yield _row("logprobs modes", replay.logprobs_modes)
     yield _row("replays", replay.replay)

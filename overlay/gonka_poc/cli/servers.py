@@ -6,7 +6,10 @@ from typing import Any
 from gonka_poc.cli.client import POC, Client
 from gonka_poc.cli.outcome import CannotRun, CheckFailed
 
-REQUEST_GAUGES = re.compile(r"^vllm:num_requests_(?:running|waiting)\{.*\} (\S+)$", re.MULTILINE)
+
+def count_requests(client: Client, *states: str) -> int:
+    gauges = rf"^vllm:num_requests_(?:{'|'.join(states)})\{{.*\}} (\S+)$"
+    return round(sum(map(float, re.findall(gauges, client.call("/metrics").text, re.MULTILINE))))
 
 
 def model_names(client: Client, wanted: str | None, cure: str = "") -> list[Any]:
@@ -28,7 +31,7 @@ def ensure_idle(client: Client, will_mine: bool, cure: str) -> None:
     try:
         if client.call(f"{POC}/status").json().get("status") != "IDLE":
             raise CannotRun("the server is mining; try again after the round")
-        requests = sum(map(float, REQUEST_GAUGES.findall(client.call("/metrics").text))) if will_mine else 0
+        requests = count_requests(client, "running", "waiting") if will_mine else 0
     except CheckFailed as error:
         raise CannotRun(f"cannot tell whether the server is idle: {error}") from error
     if requests:

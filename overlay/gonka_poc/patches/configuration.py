@@ -1,5 +1,6 @@
 """Refuses, by name, the configurations under which artifacts would be wrong or lost."""
 
+import logging
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from vllm.config import CompilationMode
 from gonka_poc.patches.declarations import PatchError
 from gonka_poc.patches.decode_setting import CONFIG_KEY, SWITCH, read_decode_setting
 from gonka_poc.server.settings import read_settings
+
+logger = logging.getLogger(__name__)
 
 
 def refused_features(config: Any) -> list[str]:
@@ -41,6 +44,18 @@ def refused_features(config: Any) -> list[str]:
     return [feature for feature, is_on in features.items() if is_on]
 
 
+def check_for_decode(config: Any) -> None:
+    if getattr(config.kernel_config, "monokernel", False):
+        raise PatchError(f"--monokernel runs past the hooks of the decode scheme. Drop it, or set {SWITCH}=0.")
+    if config.model_config.enable_sleep_mode:
+        raise PatchError(f"--enable-sleep-mode can wipe the tables of the decode scheme. Drop it, or set {SWITCH}=0.")
+    if config.speculative_config is not None:
+        logger.warning(
+            "With speculative decoding vLLM captures no full CUDA graph for steps without drafts, "
+            "so decode nonces are slower. Compare both settings with gonka-poc bench --scheme decode."
+        )
+
+
 def create_engine_config(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     read_settings(os.environ)  # a mistyped variable stops the server now, and not after the model has loaded
     decode = read_decode_setting(os.environ)
@@ -48,7 +63,6 @@ def create_engine_config(original: Callable[..., Any], *args: Any, **kwargs: Any
     if refused := refused_features(config):
         raise PatchError(f"Proof of Compute cannot run with {'; '.join(refused)}. Start the server without it.")
     if decode is not None:
-        if getattr(config.kernel_config, "monokernel", False):
-            raise PatchError(f"--monokernel runs past the hooks of the decode scheme. Drop it, or set {SWITCH}=0.")
+        check_for_decode(config)
         config.additional_config = {**config.additional_config, CONFIG_KEY: decode}
     return config

@@ -35,8 +35,10 @@ class Lane:
     has_warned: bool = False
     # Once nonces have pushed inference out, it gets no more slots than it kept, or it would be recomputed each step.
     inference_slots: int | None = None
-    # So many nonces were running when blocks ran out. No prompt is tried until there are fewer.
+    # As of when blocks ran out. No prompt is tried until fewer nonces run, or until over twice as many blocks are free,
+    # as happens when sliding windows move on.
     running_when_full: float = math.inf
+    free_when_full: int = 0
     last_kind: tuple[str, int] | None = None
 
 
@@ -59,7 +61,7 @@ def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs:
     inference_is_due = lane.had_last_turn and sum(scheduler.get_request_counts()) > len(lane.nonces)
     stepping = [] if inference_is_due else past_their_prompt(lane.nonces)
     may_begin = not inference_is_due and scheduler.pause_state == PauseState.UNPAUSED
-    prompts = _choose(scheduler, lane) if may_begin and not _must_go_first(lane, stepping) else []
+    prompts = _choose(scheduler, lane) if may_begin and not _must_go_first(scheduler, lane, stepping) else []
     lane.had_last_turn = bool(prompts or stepping)
     if not lane.had_last_turn:
         with _showing(scheduler, lambda request: request not in lane.nonces, lane.inference_slots):
@@ -75,11 +77,12 @@ def schedule(original: Callable[..., Any], scheduler: Any, *args: Any, **kwargs:
     return output
 
 
-def _must_go_first(lane: Lane, stepping: list[Any]) -> bool:
+def _must_go_first(scheduler: Any, lane: Lane, stepping: list[Any]) -> bool:
     """Decode nonces wait for prompts of their own kind, to run in step with them, and take turns with any other."""
     if not stepping:
         return False
-    return _running(lane) >= lane.running_when_full or lane.last_kind != kind_of(lane.nonces[stepping[0]])
+    is_full = _running(lane) >= lane.running_when_full and _free_blocks(scheduler) <= 2 * lane.free_when_full
+    return is_full or lane.last_kind != kind_of(lane.nonces[stepping[0]])
 
 
 def _schedule_prompts(scheduler: Any, lane: Lane, chosen: list[Any], make_step: Callable[[], Any]) -> Any:
@@ -102,7 +105,7 @@ def _schedule_prompts(scheduler: Any, lane: Lane, chosen: list[Any], make_step: 
         if needs_room and _preempt_inference(scheduler, lane):
             lane.had_last_turn = False
         else:
-            lane.running_when_full = _running(lane)
+            lane.running_when_full, lane.free_when_full = _running(lane), _free_blocks(scheduler)
     if not lane.has_warned and any(0 < r.num_computed_tokens < r.num_prompt_tokens for r in chosen):
         lane.has_warned = True
         logger.warning("A nonce is split over steps, which can move its artifact; raise --max-num-batched-tokens")
@@ -115,6 +118,10 @@ def _in_flight(lane: Lane) -> int:
 
 def _running(lane: Lane) -> int:
     return sum(request.status == RequestStatus.RUNNING for request in lane.nonces)
+
+
+def _free_blocks(scheduler: Any) -> int:
+    return int(scheduler.kv_cache_manager.block_pool.get_num_free_blocks())
 
 
 def _budget(scheduler: Any, requests: int) -> int:

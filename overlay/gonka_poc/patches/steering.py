@@ -34,7 +34,8 @@ class Steering:
         """`inputs` is the buffer for a step's rows, in the model's type."""
         self.inputs, self._path, self._layers = inputs, path, list(sites.layers)
         self.first_experts = inputs.new_zeros(len(sites.gates), len(inputs), dtype=torch.int32)
-        self._mirrors = inputs.new_zeros(len(sites.layers), inputs.shape[1], dtype=torch.float32)
+        # Not one matrix: a row's index would make each layer's graph differ, and vLLM compiles equal ones only once.
+        self._mirrors = [inputs.new_zeros(inputs.shape[1], dtype=torch.float32) for _ in sites.layers]
         self._logits = routing_logits(sites.experts, sites.experts_per_token).to(inputs.device)
         self._flag = inputs.new_zeros(1, dtype=torch.bool)
         self._block_hash: str | None = None
@@ -54,20 +55,20 @@ class Steering:
         setattr(module, method, functools.partial(hook, self, name, getattr(module, method), *args))
         self.hooks.append(name)
 
-    def _make_mirrors(self, block_hash: str) -> torch.Tensor:
+    def _make_mirrors(self, block_hash: str) -> tuple[torch.Tensor, ...]:
         vectors = reflection_vectors(block_hash, self._layers, self.inputs.shape[1])
-        return send(torch.from_numpy(vectors), self.inputs.device)
+        return send(torch.from_numpy(vectors), self.inputs.device).unbind()
 
     def engage(self, block_hash: str) -> None:
         if block_hash != self._block_hash:
             self._block_hash = block_hash
-            self._mirrors.copy_(self._mirrors_of(block_hash))
+            torch._foreach_copy_(self._mirrors, self._mirrors_of(block_hash))
             self._flag.fill_(True)
 
     def rest(self) -> None:
         if self._block_hash is not None:
             self._block_hash = None
-            self._mirrors.zero_()
+            torch._foreach_zero_(self._mirrors)
             self._flag.fill_(False)
 
     @contextmanager
