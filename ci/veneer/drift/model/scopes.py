@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from veneer.drift.model.syntax import (
     Callee,
@@ -26,6 +26,8 @@ Bindings = dict[str, list[ast.AST]]
 
 IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError"})
 ANY_ERROR = frozenset({"Exception", "BaseException"})
+_BINDERS = {*get_args(Def), ast.ClassDef, ast.arg, ast.MatchAs}
+_NOT_ENTERED = {*get_args(Scope), ast.Name, ast.Constant, ast.alias, ast.Load}
 
 
 class Guard(NamedTuple):
@@ -55,13 +57,12 @@ def bindings(scope: ast.AST) -> Bindings:
     pending = list(ast.iter_child_nodes(scope))
     while pending:
         node = pending.pop()
+        kind = type(node)
         if isinstance(node, ast.alias):
             found.setdefault(node.asname or node.name.partition(".")[0], []).append(node)
-        elif isinstance(node, Def | ast.ClassDef | ast.arg | ast.MatchAs) or (
-            isinstance(node, ast.Name) and is_written(node)
-        ):
+        elif kind in _BINDERS or (isinstance(node, ast.Name) and is_written(node)):
             found.setdefault(name_of(node), []).append(node)
-        if not isinstance(node, Scope):
+        if kind not in _NOT_ENTERED:
             pending.extend(ast.iter_child_nodes(node))
     for nodes in found.values():
         nodes.sort(key=position)

@@ -1,12 +1,12 @@
 """Parsed files whose nodes know their parents, and questions that syntax alone answers."""
 
 import ast
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from veneer.drift import plain
 
@@ -23,22 +23,33 @@ _SHARED = (ast.expr_context, ast.operator, ast.boolop, ast.cmpop, ast.unaryop)
 _NODE_TYPES = (kind for kind in vars(ast).values() if isinstance(kind, type) and issubclass(kind, ast.AST))
 _HAVING_A_PARENT = {kind for kind in _NODE_TYPES if not issubclass(kind, _SHARED)}
 _SPELLED_IN: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name", ast.Constant: "value"}
+_NAMED_BY: dict[type, str] = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.arg: "arg",
+    ast.Call: "func",
+    ast.Subscript: "value",
+    **dict.fromkeys((ast.alias, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.MatchAs), "name"),
+}
 
 
-@dataclass(eq=False)
+@dataclasses.dataclass(eq=False)
 class Source:
     path: Path
     name: str
     upstream: bool
     tree: ast.Module
     nodes: list[ast.AST]
+    _by_kind: dict[type, list[ast.AST]] = dataclasses.field(default_factory=dict)
 
     @property
     def package(self) -> str:
         return self.name if self.path.stem == "__init__" else self.name.rpartition(".")[0]
 
     def all(self, kind: type[Node]) -> list[Node]:
-        return [node for node in self.nodes if isinstance(node, kind)]
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [node for node in self.nodes if isinstance(node, kind)]
+        return cast(list[Node], self._by_kind[kind])
 
     @functools.cached_property
     def mentions(self) -> dict[str, list[ast.AST]]:
@@ -97,9 +108,10 @@ def ancestors(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def source_of(node: ast.AST) -> Source:
-    while (above := parent(node)) is not None:
-        node = above
-    return cast(Source, vars(node)["source"])
+    root: Any = node
+    while type(root) is not ast.Module:
+        root = root.parent
+    return cast(Source, vars(root)["source"])
 
 
 def is_upstream(node: ast.AST) -> bool:
@@ -134,16 +146,10 @@ def string(node: ast.AST | None) -> str | None:
 
 def name_of(node: ast.AST | None) -> str:
     """The last name that a node spells: `c` for `a.b.c`, `a.c()`, `c[0]` and `def c()`."""
-    match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.alias(name=name):
-            return name
-        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-            return name
-        case ast.MatchAs(name=str(name)):
-            return name
-        case ast.Call(func=inner) | ast.Subscript(value=inner):
-            return name_of(inner)
-    return ""
+    found: Any = node
+    while field := _NAMED_BY.get(type(found)):
+        found = getattr(found, field)
+    return found if type(found) is str else ""
 
 
 def qualified(node: ast.AST) -> str:

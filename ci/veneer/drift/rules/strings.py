@@ -63,7 +63,8 @@ def check(change: Change) -> Iterator[Finding]:
 
 def _references(change: Change, node: ast.AST) -> Iterator[Reference]:
     if isinstance(node, ast.JoinedStr | ast.BinOp):
-        built = conditions.strings(change.after, node)
+        is_prose = any(" " in (string(part) or "") for part in ast.iter_child_nodes(node))
+        built = [] if is_prose else conditions.strings(change.after, node)
         texts = [text for text in built if _PATH.fullmatch(text) or _VARIABLE.fullmatch(text)]
     elif isinstance(node, ast.keyword):
         is_entry = name_of(parent(node)) in ("dict", "update") and (node.arg or "").startswith("VLLM_")
