@@ -1,5 +1,6 @@
 """Previews: pinned wheels in a layer below the overlay."""
 
+import base64
 import json
 import shutil
 
@@ -67,6 +68,10 @@ def test_a_preview_has_the_files_of_a_pip_install_and_says_what_it_is(workspace,
     sbom = json.loads(workspace.veneer("sbom", ref, "--key", "cosign.pub").stdout)
     scanned = json.loads(tool("syft", "scan", f"registry:{ref}", "--output", "spdx-json").stdout)
     assert names_and_versions(sbom) == names_and_versions(scanned) and "a preview" in sbom["packages"][0]["comment"]
+    attested = tool("cosign", "download", "attestation", "--predicate-type=slsaprovenance1", ref).stdout
+    envelope = json.loads(attested.splitlines()[0])
+    build = json.loads(base64.b64decode(envelope.get("dsseEnvelope", envelope)["payload"]))["predicate"]
+    assert build["buildDefinition"]["externalParameters"]["preview"] == locked["preview"]
     workspace.forget_bases()
     verified = workspace.veneer("verify", "--key", "cosign.pub", "--rebuild").stdout
     assert "verified, as a preview and not a release" in verified and "gives the same digest" in verified
@@ -96,6 +101,23 @@ def test_bump_pins_wheels_names_what_else_must_move_and_later_takes_the_real_ima
     project.bump("0.31.0", "--move")
     assert (project / "veneer.toml").read_text().count("#") == CONFIG.count("#") - 2
     assert project.toml()["target"] == [{"vllm": "0.31.0", "base": f"{repo}:v0.31.0"}]
+
+
+def test_a_commits_wheel_stays_a_preview_and_diff_sees_it(workspace, repo):
+    project, commit = Followed.create(workspace, repo), "0.31.1rc1.dev12"
+    wheel = make_wheel(workspace.folder, "vllm", f"{commit}+gabc1234")
+    untouched = project.files()
+    for arguments, cause in [
+        (["0.31.1", "--wheel", wheel], f"Run `veneer bump {commit}`"),
+        ([commit, "--wheel", wheel, "--wheel", f"vllm=={commit}"], "names vllm twice"),
+        ([commit, "--wheel", "numpy==2"], "needs vLLM's own wheel"),
+        (["0.30.0", "--wheel", "numpy==2"], "is a target already"),
+    ]:
+        assert cause in workspace.fails("bump", *arguments)
+    assert "It is a preview" in project.bump(commit, "--wheel", wheel, "--dry-run") and project.files() == untouched
+    project.bump(commit, "--wheel", wheel)
+    assert "Changed: nothing." in project.bump(commit)
+    assert f"0.30.0 -> {commit}+gabc1234" in workspace.veneer("diff", "0.30.0", commit, "--exit-code", status=1).stdout
 
 
 def test_a_wheel_that_is_not_the_pinned_one_or_cannot_be_had_is_refused(workspace, base, served):

@@ -15,10 +15,11 @@ from veneer.follow.targets import Wish
 from veneer.image.manifest import DEFAULT_PLATFORM, parse_platform
 from veneer.image.reference import Reference
 from veneer.image.wheel import WheelSource
-from veneer.release.bases import learn, resolve
+from veneer.release.bases import Base, learn, resolve
 from veneer.release.build import Footing
 from veneer.release.config import Config, Target, load_config, release_name
 from veneer.release.lock import Lock, read_lock
+from veneer.release.preview import fetch_wheels, install_wheels
 from veneer.release.records import RecordStore
 
 _IMAGE = "An image, a target's name for its base, or a vLLM version for the official image."
@@ -43,13 +44,13 @@ def diff(
     config = load_config(config_file)
     references = [_image(name, config, lock) for name in (before, after)]
     bases = [resolve(reference, [parse_platform(platform)])[0] for reference in references]
-    old, new = (Footing(base, learn(base, scan=False, inventory=True)) for base in bases)
+    old, new = (_footing(base, name, config) for base, name in zip(bases, (before, after), strict=True))
     comparison = compare_images(old, new)
     if as_json:
         print_json(asdict(comparison))
     else:
         _print_comparison(comparison)
-    raise typer.Exit(1 if exit_code and bases[0].digest != bases[1].digest else 0)
+    raise typer.Exit(1 if exit_code and old.image.manifest.digest != new.image.manifest.digest else 0)
 
 
 def bump(
@@ -131,6 +132,13 @@ def _image(name: str, config: Config, lock: Path | None) -> Reference:
     if re.fullmatch(r"v?\d+\.\d+[\w.]*", name.strip()):
         return Target(vllm=release_name(name)).base_reference
     return Reference.parse(name)
+
+
+def _footing(base: Base, name: str, config: Config) -> Footing:
+    """A preview's name stands for its base with its wheels, whether or not more must move."""
+    record, target = learn(base, scan=False, inventory=True), config.find_target(name)
+    wheels = fetch_wheels(target.wheels, config.folder, record) if target else []
+    return Footing(base, record, install_wheels(wheels, base, record) if wheels else None)
 
 
 def _print_comparison(comparison: Comparison) -> None:

@@ -91,7 +91,7 @@ class Bump:
 
     @property
     def hook(self) -> BumpTable | None:
-        return None if self.request.wish.wheels else self.request.config.bump
+        return None if any(leg.step.target.wheels for leg in self.legs) else self.request.config.bump
 
     @property
     def breaks(self) -> int:
@@ -110,16 +110,10 @@ def bump(request: Request) -> Bump:
     read_settings(folder)
     edits.read(config.file)
     for step in steps:
-        target, new = (
-            _preview(result, step.target) if step.target.wheels else (step.target, _new_side(result, step.target))
-        )
-        result.legs.append(
-            Leg(
-                Step(step.origin, target),
-                _old_side(result, step.origin) if new.image else Upstream(step.origin.vllm),
-                new,
-            )
-        )
+        target = step.target
+        target, new = _preview(result, target) if target.wheels else (target, _new_side(result, target))
+        old = _old_side(result, step.origin) if new.image else Upstream(step.origin.vllm)
+        result.legs.append(Leg(Step(step.origin, target), old, new))
     result.comparisons = [leg.compare() for leg in result.legs]
     if config.overlay.path:
         _edit_overlay(result, edits, folder)

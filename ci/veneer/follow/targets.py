@@ -50,11 +50,16 @@ def plan_steps(config: Config, wish: Wish) -> list[Step]:
 
 
 def _target(config: Config, origin: Target, wish: Wish) -> Target:
-    """A preview that is given no wheels becomes a plain target. Wheels that are given may lack their hash."""
+    """A release's preview that is given no wheels becomes a plain target. Given wheels may lack their hash."""
     modelled = origin.model_copy(update={"vllm": wish.release, "trial": False})
     listed = config.find_target(modelled.name)
     target, wheels = listed or modelled, {}
-    if wish.wheels:
+    # A commit never gets an image of its own.
+    is_preview = wish.wheels or (target.wheels and listed and Version(wish.release).is_devrelease and not wish.base)
+    if is_preview:
+        names = [source.name for source in wish.wheels]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise VeneerError(f"--wheel names {twice[0]} twice.", "Keep one.")
         if listed and not listed.wheels:
             raise VeneerError(
                 f"{listed.name} is a target already, and wheels would make it a preview.",
@@ -66,7 +71,7 @@ def _target(config: Config, origin: Target, wish: Wish) -> Target:
             raise VeneerError(f"The wheel is of vLLM {found}, not {wish.release}.", f"Run `veneer bump {found}`.")
         if "vllm" not in wheels and not listed:
             raise VeneerError(f"A preview of {wish.release} needs vLLM's own wheel.", "Name it with --wheel too.")
-    if wish.base or wish.wheels:
+    if wish.base or is_preview:
         base: str | None = str(wish.base or (listed or origin).base_reference)
     else:
         base = listed.base if listed and not listed.wheels else base_for(origin, wish.release)

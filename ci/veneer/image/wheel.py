@@ -31,7 +31,8 @@ from veneer.image.provenance import PinnedWheel
 
 LARGEST_WHEEL = 32 << 30
 
-_FORM = 'Write a URL, a path or "name==version", and then "#sha256=" and 64 hex digits.'
+_FORM = 'Write "name==version", or a URL or path with the file name that the wheel was published under.'
+_HASH_FORM = 'End it with "#sha256=" and 64 hex digits. `veneer bump --wheel` does that.'
 _OLD_MANYLINUX = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 
 
@@ -46,7 +47,7 @@ class WheelSource:
     def parse(cls, text: str) -> Self:
         place, mark, fragment = text.strip().partition("#")
         if mark and not re.fullmatch(r"sha256=[0-9a-f]{64}", fragment.lower()):
-            raise VeneerError(f"The wheel {cls(place)} has a malformed hash.", _FORM)
+            raise VeneerError(f"The wheel {cls(place)} has a malformed hash.", _HASH_FORM)
         source = cls(place.strip(), fragment.lower().replace("=", ":") or None)
         try:
             _ = source.name, source.version
@@ -58,7 +59,7 @@ class WheelSource:
     def parse_pinned(cls, text: str) -> str:
         source = cls.parse(text)
         if source.digest is None:
-            raise VeneerError(f"The wheel {source} is not pinned by hash.", f"{_FORM} `veneer bump --wheel` does that.")
+            raise VeneerError(f"The wheel {source} is not pinned by hash.", _HASH_FORM)
         return source.pinned(source.digest)
 
     @property
