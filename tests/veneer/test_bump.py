@@ -29,7 +29,7 @@ def test_a_new_target_changes_configuration_lock_overlay_and_pins_together(proje
     config, untouched = (project / "veneer.toml").read_text(), project.files()
     assert "dry run" in project.bump("0.31.0", "--dry-run") and project.files() == untouched
 
-    report = project.bump("v0.31.0")
+    report = project.bump("v0.31")
     assert report.startswith("# vLLM 0.31.0\n\n**No break found.**")
     assert "| `ubuntu` | absent | `UID 1000` |" in report and "`pins/0.31.0`" in report
     added = f'[[target]]\nvllm = "0.31.0"\nbase = "{project.repo}:v0.31.0"\n\n'

@@ -89,7 +89,7 @@ def bump(
     request = bumping.Request(
         config,
         opt.lock_path(config, lock),
-        Wish(release_name(version), start, None if base is None else Reference.parse(base), trial, sources),
+        Wish(_release(version), start, None if base is None else Reference.parse(base), trial, sources),
         move=move,
         drop=drop or (),
         wheel_only=wheel_only,
@@ -119,6 +119,11 @@ def _lock(config: Config, named: Path | None) -> Lock:
     return read_lock(path) if named or path.exists() else Lock()
 
 
+def _release(text: str) -> str:
+    """vLLM's tags and metadata have three numbers, so 0.36 is 0.36.0."""
+    return re.sub(r"^(\d+\.\d+)$", r"\1.0", release_name(text))
+
+
 def _wheel(text: str, config: Config) -> WheelSource:
     """In veneer.toml, a path starts at that file."""
     source = WheelSource.parse(text)
@@ -130,7 +135,7 @@ def _image(name: str, config: Config, lock: Path | None) -> Reference:
         pin = _lock(config, lock).pin(target)
         return pin.reference if pin else target.base_reference
     if re.fullmatch(r"v?\d+\.\d+[\w.]*", name.strip()):
-        return Target(vllm=release_name(name)).base_reference
+        return Target(vllm=_release(name)).base_reference
     return Reference.parse(name)
 
 

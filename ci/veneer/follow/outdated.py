@@ -5,7 +5,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from veneer.follow.targets import Wish, plan_steps
+from veneer.follow.targets import Wish, plan_steps, require_targets
 from veneer.image.reference import Reference
 from veneer.release.config import Config
 from veneer.release.lock import Lock
@@ -27,7 +27,8 @@ class News:
 
 def outdated(config: Config, lock: Lock) -> list[News]:
     """Of the newer releases, the newest that has its images, and those after it. No layer is read."""
-    news, followed = [], [target for target in config.select([]) if not target.wheels]
+    require_targets(config)
+    news, followed = [], [target for target in config.targets if not target.wheels]
     for target in followed:
         pin = lock.pin(target)
         if pin and not target.base_reference.digest and (now := _digest(target.base_reference)) != pin.digest:

@@ -34,10 +34,14 @@ class Wish:
     wheels: Sequence[WheelSource] = ()
 
 
-def plan_steps(config: Config, wish: Wish) -> list[Step]:
-    """From the named target; else from all of the newest release up to this one, or of the oldest above it."""
+def require_targets(config: Config) -> None:
     if not config.targets:
         raise VeneerError(f"There is no {CONFIG_NAME} with a [[target]] here.", "Write one, or pass --config.")
+
+
+def plan_steps(config: Config, wish: Wish) -> list[Step]:
+    """From the named target; else from all of the newest release up to this one, or of the oldest above it."""
+    require_targets(config)
     origins = config.select([] if wish.start is None else [wish.start])
     origins = [origin for origin in origins if not origin.wheels] or origins
     versions = {Version(origin.vllm) for origin in origins}
