@@ -22,6 +22,7 @@ label() { docker image inspect --format "{{index .Config.Labels \"$1\"}}" "$ref"
 # The host's network, so that callbacks reach the tests. Two servers share the GPUs, so each takes under half.
 serve() {
   local image=$1 port=$2 container=veneer-gate-$2
+  shift 2
   # A cancelled job leaves its server running, and the tests must not pass on that one.
   docker rm --force "$container" 2>/dev/null || true
   if curl --silent --output /dev/null "http://127.0.0.1:$port/"; then
@@ -31,7 +32,7 @@ serve() {
   containers+=("$container")
   docker run --detach --name "$container" --gpus all --ipc host --network host \
     --env HF_TOKEN --env VLLM_NO_USAGE_STATS=1 \
-    --volume "${HF_HOME:-$HOME/.cache/huggingface}:/root/.cache/huggingface" "$image" "$model" \
+    --volume "${HF_HOME:-$HOME/.cache/huggingface}:/root/.cache/huggingface" "$@" "$image" "$model" \
     --host 127.0.0.1 --port "$port" --tensor-parallel-size "$parallel" --gpu-memory-utilization 0.4 \
     --logprobs-mode processed_logprobs "${server_args[@]}"
   until curl --silent --fail "http://127.0.0.1:$port/health"; do
@@ -47,7 +48,7 @@ docker pull "$ref"
 vllm=$(label veneer.vllm.version)
 ours=http://127.0.0.1:${GPU_PORT:=18000} stock=http://127.0.0.1:$((GPU_PORT + 1))
 
-serve "$ref" "$GPU_PORT"
+serve "$ref" "$GPU_PORT" --volume "$PWD/scripts/as_mlnode.sh:/as_mlnode.sh:ro" --entrypoint /as_mlnode.sh
 make test-gonka-live VLLM="$vllm" URL="$ours" JUNIT=build/gpu-live.xml
 .venv/bin/gonka-poc selftest --url "$ours" --reference "$reference" --callback-host 127.0.0.1
 echo '<testsuite><testcase classname="gonka-poc" name="selftest --reference"/></testsuite>' >build/gpu-selftest.xml

@@ -1,4 +1,4 @@
-"""The main job, whole: released, pulled by the digest in the lock, started, and asked for an artifact."""
+"""The main job, whole: released, pulled by the lock's digest, started as MLNode does, and asked for an artifact."""
 
 import base64
 import json
@@ -27,6 +27,7 @@ def test_the_pulled_image_answers_a_proof_of_compute_request(runnable_release, p
     podman("pull", "--tls-verify=false", release.ref)
     settings = [f"--env={name}={value}" for name, value in (release.env | {"PYTHONPATH": "/rig"}).items()]
     mounts = [f"--volume={release.rig}:/rig:ro", f"--volume={release.model}:/model:ro"]
+    settings += [f"--volume={ROOT}/scripts/as_mlnode.sh:/as_mlnode.sh:ro", "--entrypoint=/as_mlnode.sh"]
     flags = ["/model", "--host=127.0.0.1", "--dtype=float32", "--enforce-eager"]
     container = podman("run", "--detach", "--network=none", *settings, *mounts, release.ref, *flags).stdout.strip()
 
