@@ -50,9 +50,9 @@ def test_the_real_wheel_gives_the_files_of_a_pip_install(workspace, repo, tmp_pa
     ref = workspace.locked()[NEW]["release"]["ref"]
 
     prefix.pip("install", "--no-compile", f"vllm=={NEW}", umask=0o022)
-    paths = assert_same_files(ref, prefix)
+    print(f"{assert_same_files(ref, prefix)} files equal pip's")
     packages = names_and_versions(json.loads(workspace.veneer("sbom", ref, "--key", "cosign.pub").stdout))
     scanned = json.loads(tool("syft", "scan", f"registry:{ref}", "--output", "spdx-json").stdout)
     assert packages == names_and_versions(scanned)
     size = manifest(ref)["layers"][-2]["size"]
-    print(f"{paths} paths equal pip's, and {len(packages)} packages syft's. The wheels' layer has {size} bytes")
+    print(f"{len(packages)} packages equal syft's. The wheels' layer has {size} bytes")

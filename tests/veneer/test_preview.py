@@ -48,7 +48,8 @@ def names_and_versions(sbom):
 def test_a_preview_has_the_files_of_a_pip_install_and_says_what_it_is(workspace, repo, tmp_path, served):
     folder, address = served
     prefix = Prefix(tmp_path / "venv")
-    prefix.install(make_wheel(folder, "vllm", "0.30.0", OLD), make_wheel(folder, "other", "1", {"shared/other.py": ""}))
+    other = make_wheel(folder, "other", "1", {"shared/other.so": "\x7fELF"})
+    prefix.install(make_wheel(folder, "vllm", "0.30.0", OLD), other)
     base = push_base(f"{repo}-base", prefix.layers(), family=DOCKER)
     vllm, added = make_wheel(folder, "vllm", "0.31.0", NEW, ["added>=2"]), make_wheel(folder, "added", "2")
     write_target(workspace, base, [pin(vllm, f"http://user:secret@{address}/{vllm.name}?secret"), pin(added)])

@@ -39,6 +39,10 @@ SETTINGS = {
 }
 
 
+class Executable(bytes):
+    pass
+
+
 @dataclass
 class Link:
     target: str
@@ -71,7 +75,7 @@ def tar(files):
             elif isinstance(what, Link | HardLink):
                 info.type, info.linkname = tarfile.SYMTYPE if isinstance(what, Link) else tarfile.LNKTYPE, what.target
             else:
-                info.size = len(what)
+                info.size, info.mode = len(what), 0o755 if isinstance(what, Executable) else 0o644
             writer.addfile(info, io.BytesIO(what) if info.size else None)
     return archive.getvalue()
 

@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from support.images import digest_of, system_layer
+from support.images import Executable, digest_of, system_layer
 from support.programs import call
 from veneer.tools.process import pinned
 
@@ -59,7 +59,11 @@ class Prefix:
         return {name.replace("/site-packages/", "/dist-packages/"): path for name, path in inside.items()}
 
     def layers(self):
-        files = {name: path.read_bytes() for name, path in self.paths().items() if path.is_file()}
+        files = {
+            name: (Executable if path.stat().st_mode & 0o100 else bytes)(path.read_bytes())
+            for name, path in self.paths().items()
+            if path.is_file()
+        }
         return [system_layer(self.site.parent.name.removeprefix("python")), files]
 
     def contents(self):
@@ -70,12 +74,13 @@ class Prefix:
 
 
 def assert_same_files(ref, prefix):
-    """Returns how many paths were compared."""
+    """Returns how many files were compared."""
     pips = prefix.contents()
     folders = {name: what for name, what in pips.items() if what == "folder"}  # the base's layer lists none
     ours = folders | _image_contents(ref, prefix)
-    assert {name: (ours.get(name), pips.get(name)) for name in {*ours, *pips} if ours.get(name) != pips.get(name)} == {}
-    return len(pips)
+    differing = [(name, ours.get(name), pips.get(name)) for name in {*ours, *pips} if ours.get(name) != pips.get(name)]
+    assert not differing, sorted(differing)[:50]
+    return len(pips) - len(folders)
 
 
 def _image_contents(ref, prefix):
