@@ -109,8 +109,9 @@ def test_targets_declared_releases_and_pins_are_in_step():
     tables = [t for t in tomllib.loads((ROOT / "veneer.toml").read_text())["target"] if not t.get("wheels")]
     targets = sorted({table["vllm"] for table in tables})
     declared = tomllib.loads((ROOT / "overlay/gonka_poc/patches/vllm-patches.toml").read_text())["releases"]
-    assert set(declared) == {table["vllm"] for table in tables if not table.get("trial")}
-    assert sorted(path.stem.removeprefix("vllm-") for path in ROOT.glob("requirements/vllm-*.txt")) == targets
+    assert set(declared) >= {table["vllm"] for table in tables if not table.get("trial")}
+    pinned = {path.stem.removeprefix("vllm-") for path in ROOT.glob("requirements/vllm-*.txt")}
+    assert pinned == {*targets, *declared}
     (required,) = tomllib.loads((ROOT / "overlay/pyproject.toml").read_text())["project"]["dependencies"]
     assert all(release in Requirement(required).specifier for release in declared)
     for target in targets:
