@@ -34,7 +34,8 @@ class Configuration:
         return replace(self, args=(*self.args, *more_args), env=self.env | (env or {}), **changes)
 
 
-DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False).but("--enable-scale-out")
+SCALE_OUT = [] if version("vllm").startswith("0.29.") else ["--enable-scale-out"]  # always on in 0.29
+DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False).but(*SCALE_OUT)
 
 DECODE = Configuration("decode", tier="default", args=(), env=FOR_A_BUSY_MACHINE | DECODING).but(
     env={"VLLM_CPU_CI_ENV": "1"}
