@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
+RELEASE = tuple(map(int, version("vllm").split(".")[:2]))
+HAS_OLD_RUNNER = RELEASE < (0, 35)
+
 MLNODE = "-m gonka_poc.entrypoint.api_router --worker-extension-cls gonka_poc.worker.PoCWorkerExtension --dtype auto"
 OLDER_MLNODE = "-m vllm.entrypoints.openai.api_server --dtype auto"
 VLLM_SERVE = "-m vllm.entrypoints.cli.main serve"
@@ -34,7 +37,7 @@ class Configuration:
         return replace(self, args=(*self.args, *more_args), env=self.env | (env or {}), **changes)
 
 
-SCALE_OUT = [] if version("vllm").startswith("0.29.") else ["--enable-scale-out"]  # always on in 0.29
+SCALE_OUT = [] if RELEASE < (0, 30) else ["--enable-scale-out"]  # always on in 0.29
 DEFAULT = Configuration("default", tier="default", launcher=MLNODE, fork=False).but(*SCALE_OUT)
 
 DECODE = Configuration("decode", tier="default", args=(), env=FOR_A_BUSY_MACHINE | DECODING).but(
@@ -73,7 +76,6 @@ KIMI = Configuration("kimi", model="kimi").but(
 
 FINDS_OUR_EXTENSIONS = {"PYTHONPATH": f"{Path(__file__).parent}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")}
 LOGGED_GRAPH = {"VLLM_CPU_CI_ENV": "1", "VLLM_DISABLE_COMPILE_CACHE": "1", "TORCH_LOGS": "graph_code"}
-IS_OLDEST = version("vllm").startswith("0.30.")
 
 PARSERS = Configuration("parsers", model="reasoner").but(
     "--reasoning-parser=minimax_m2",
@@ -87,7 +89,7 @@ GUIDANCE = Configuration("guidance", args=()).but(
     "--structured-outputs-config.backend=guidance",
     "--logprobs-mode=raw_logprobs",
     "--worker-extension-cls=operation_trace.Extension",
-    *([] if IS_OLDEST else ['--speculative-config={"method": "ngram", "num_speculative_tokens": 2}']),
+    *([] if HAS_OLD_RUNNER else ['--speculative-config={"method": "ngram", "num_speculative_tokens": 2}']),
     env=LOGGED_GRAPH | FINDS_OUR_EXTENSIONS,
 )
 OUTLINES = Configuration("outlines", model="perturbed").but(

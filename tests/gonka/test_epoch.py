@@ -74,6 +74,8 @@ def test_versions(server):
         "gonka_poc_version": version("gonka-poc"),
         "poc_validation_inference": True,
         "vllm_on_trial": False,
+        "poc_decode": "off",
+        "poc_decode_codebook": None,
     }
 
 

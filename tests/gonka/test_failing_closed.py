@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from configurations import DEFAULT, VLLM_SERVE, Configuration
+from configurations import DEFAULT, HAS_OLD_RUNNER, VLLM_SERVE, Configuration
 from launching import StartFailed, on_the_rig
 from receiver import Receiver
 
@@ -28,7 +28,6 @@ REFUSED_FLAGS = {
     "--runner=pooling": "not a text generator",
     "--tensor-parallel-size=2 --enable-expert-parallel": "accepted",
 }
-HAS_OLD_RUNNER = version("vllm").startswith("0.30.")
 if HAS_OLD_RUNNER:
     REFUSED_FLAGS['--speculative-config={"method":"ngram","num_speculative_tokens":2}'] = "the old model runner"
     REFUSED_FLAGS["--structured-outputs-config.backend=lm-format-enforcer"] = "the grammar backend"

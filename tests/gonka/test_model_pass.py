@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import reference
 import torch
+from configurations import RELEASE
 from torch import nn
 
 pytestmark = pytest.mark.tier("default")  # importing vLLM takes too long for a quick test
@@ -112,7 +113,8 @@ def test_every_pinned_architecture_is_one_of_this_vllms():
 
     from gonka_poc.protocol.models import REFLECTED_LAYERS
 
-    assert REFLECTED_LAYERS.keys() <= ModelRegistry.get_supported_archs()
+    not_yet_added = {"Glm5NextForConditionalGeneration"} if RELEASE < (0, 30) else set()
+    assert REFLECTED_LAYERS.keys() - ModelRegistry.get_supported_archs() == not_yet_added
 
 
 @pytest.mark.parametrize(("model_type", "first_ids"), [("deepseek_v4", [635, 413]), ("deepseek_v3", [0, 0])])
@@ -128,7 +130,9 @@ def test_only_deepseek_v4_is_prompted_with_pseudo_token_ids(model_type, first_id
     config = {
         "model_config": model_config(model_type=model_type),
         "vllm_config": SimpleNamespace(
-            max_concurrent_batches=1, scheduler_config=SimpleNamespace(max_num_batched_tokens=8)
+            max_concurrent_batches=1,
+            scheduler_config=SimpleNamespace(max_num_batched_tokens=8, max_num_seqs=2),
+            additional_config={},
         ),
     }
     engine = VllmEngine(SimpleNamespace(add_request=add_request, **config), ["m"])
@@ -147,5 +151,5 @@ def test_only_a_step_of_nonces_leaves_the_cuda_graph():
         return inspect.signature(dispatch_cg_and_sync_dp).bind_partial(*args, **kwargs).arguments["need_eager"]
 
     assert not runner.dispatch_eagerly(is_eager, need_eager=False)
-    with runner._step_of_nonces():
+    with runner._eagerly(runner.RunnerNonces(model=None, decoder=None)):
         assert runner.dispatch_eagerly(is_eager, need_eager=False)

@@ -137,6 +137,7 @@ def test_the_variables_default_to_the_networks_values():
         "batch_size_default": 32,
         "rpc_timeout_ms": 60000,
         "generate_chunk_timeout_sec": 60,
+        "decode_timeout_sec": 600,
         "generate_result_ttl_sec": 300,
         "max_queued_nonces": 100000,
         "callback_interval_sec": 5,

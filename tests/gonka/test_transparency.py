@@ -77,7 +77,8 @@ def test_probe_and_selftest_catch_a_server_that_left_the_plugin_out(server, stoc
     assert "VLLM_PLUGINS" in capsys.readouterr().out
     assert main(["selftest", "--url", stock.url, "--json"]) == 1
     rows = json.loads(capsys.readouterr().out)["checks"]
-    assert [row["result"] for row in rows] == ["FAIL"] * (len(rows) - 1) + ["skipped"], rows
+    others = {row["check"]: row["result"] for row in rows if row["result"] != "FAIL"}
+    assert others == {"decode scheme": "skipped", "agrees with network": "skipped"} and len(rows) == 12, rows
 
 
 def operations(server):
