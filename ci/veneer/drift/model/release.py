@@ -33,6 +33,7 @@ class Release:
             while package := package.rpartition(".")[0]:
                 self.packages.add(package)
         self.unreadable: set[str] = set()
+        self._texts: dict[str, str] = {}
         self._sources: dict[str, Source | None] = {}
 
     @cached_property
@@ -60,7 +61,9 @@ class Release:
         return name in self.files or name in self.packages
 
     def text(self, module: str) -> str:
-        return self.files[module].read_text("utf-8", errors="replace") if module in self.files else ""
+        if module not in self._texts and module in self.files:
+            self._texts[module] = self.files[module].read_text("utf-8", errors="replace")
+        return self._texts.get(module, "")
 
     def source(self, module: str) -> Source | None:
         if module not in self._sources and module in self.files:
