@@ -23,6 +23,12 @@ def has_literal(world: World, text: str) -> bool:
     return _matches(world, text, rf"""["']{re.escape(text)}["']""")
 
 
+def has_entry(world: World, key: str) -> bool:
+    """A key of some table, or a name that something is registered under."""
+    quoted = rf"""["']{re.escape(key)}["']"""
+    return _matches(world, key, rf"{quoted}\s*[:\]]|(?:register\w*\(|=)\s*{quoted}|^\s*{quoted},")
+
+
 def has_tag(world: World, text: str) -> bool:
     """A route, a metric, or an operator in its namespace."""
     if "::" in text:

@@ -8,8 +8,8 @@ from veneer.drift.change import Change
 from veneer.drift.findings import Finding
 from veneer.drift.model import hooks, members, moves, usage
 from veneer.drift.model.hooks import Hook
-from veneer.drift.model.scopes import ANY_ERROR, catcher, instance_writes
-from veneer.drift.model.syntax import Def, ancestors, function_of, is_property, name_of, place
+from veneer.drift.model.scopes import ANY_ERROR, bindings, catcher, instance_writes
+from veneer.drift.model.syntax import Def, ancestors, function_of, is_property, name_of, own_nodes, place, string
 from veneer.drift.model.values import Class, Module
 from veneer.drift.model.world import World
 from veneer.drift.rules.subclasses import active_methods
@@ -60,6 +60,10 @@ def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
         return
     if members.unknown_bases(change.after, new.owner.node) - members.unknown_bases(change.before, old.owner.node):
         return
+    if refusal := _refusal_of(change.after, new.owner.node, new.name):
+        message = f"{change.release} refuses a subclass that defines {new.name}, at {place(refusal)}."
+        yield change.lost(new.site, hooks.symbol(change.before, old), "override-orphaned", message, None)
+        return
     if _is_used_by_overlay(change, new) or _has_heir(change, new):
         return
     was_sure, were_doubtful = usage.typed_uses(change.before, old)
@@ -74,6 +78,17 @@ def _orphan(change: Change, old: Hook, new: Hook) -> Iterator[Finding]:
         yield finding
     elif new.function:
         yield replace(finding, severity="review")
+
+
+def _refusal_of(world: World, cls: ast.ClassDef, name: str) -> ast.If | None:
+    """Where a base's `__init_subclass__` raises because a subclass has `name`."""
+    checks = (c for base in hooks.upstream_lineage(world, cls) for c in bindings(base).get("__init_subclass__", ()))
+    for node in (node for check in checks for node in own_nodes(check)):
+        match node:
+            case ast.If(ast.Compare(key, [ast.In()]) | ast.Call(ast.Name("hasattr"), [_, key]), [*_, ast.Raise()]):
+                if string(key) == name:
+                    return node
+    return None
 
 
 def _has_heir(change: Change, new: Hook) -> bool:

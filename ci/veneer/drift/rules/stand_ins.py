@@ -8,7 +8,18 @@ from veneer.drift.findings import Finding
 from veneer.drift.model import conditions, hooks, inference, members, usage
 from veneer.drift.model.hooks import Hook
 from veneer.drift.model.scopes import assigned, bindings, is_written, methods
-from veneer.drift.model.syntax import ancestors, class_of, in_vllm, name_of, parent, place, qualified, source_of, string
+from veneer.drift.model.syntax import (
+    ancestors,
+    call_of,
+    class_of,
+    in_vllm,
+    name_of,
+    parent,
+    place,
+    qualified,
+    source_of,
+    string,
+)
 from veneer.drift.model.values import Class, Foreign, Instance, Module, owners
 from veneer.drift.model.world import World
 from veneer.drift.plain.loops import is_unrolled
@@ -81,13 +92,27 @@ def _provides(world: World, value: ast.expr) -> Provides | None:
     names = {given.arg for given in made.keywords}
     for use in source_of(value).mentions.get(name_of(value), ()):
         above = parent(use)
-        if isinstance(above, ast.Attribute):
+        if above is not None and name_of(above) in ("__dict__", "vars") and (update := _update_of(above)):
+            names.update(_keys_given_to(update))
+        elif isinstance(above, ast.Attribute):
             names.add(None if above.attr in ("__dict__", "__getattr__") else above.attr)
         elif any(map(is_unrolled, ancestors(use))):
             continue
         elif isinstance(above, ast.Call) and name_of(above) in ("setattr", "vars"):
             names.update(conditions.strings(world, above.args[1]) or [None] if len(above.args) > 1 else [None])
     return None if None in names else names.__contains__
+
+
+def _update_of(mapping: ast.AST) -> ast.Call | None:
+    method = parent(mapping)
+    return call_of(method) if isinstance(method, ast.Attribute) and method.attr == "update" else None
+
+
+def _keys_given_to(update: ast.Call) -> Iterator[str | None]:
+    """None stands for keys that are not known."""
+    yield from (given.arg for given in update.keywords)
+    for table in update.args:
+        yield from map(string, table.keys) if isinstance(table, ast.Dict) else [None]
 
 
 def _class(change: Change, old: Hook, new: Hook, ours: Class) -> Iterator[Finding]:

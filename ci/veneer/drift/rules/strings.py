@@ -33,6 +33,7 @@ _OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]+")
 _SETTING = re.compile(r"(?<![\w-])--[a-z][\w-]+(?:\.[\w-]+)+")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _CLASS_LIKE = re.compile(r"[A-Z]\w*[a-z0-9][A-Z]\w*|[A-Z]{2,}[a-z]\w+")
+_FREE_FORM = re.compile("extra|additional|metadata")
 _CALLS_BY_NAME = re.compile(r"rpc|methodcaller|utility|execute_method")
 
 
@@ -160,7 +161,16 @@ def _identifier(change: Change, text: str, use: ast.AST) -> Iterator[Reference]:
     elif (_CLASS_LIKE.fullmatch(text) and is_matched(use)) or (
         ("_" in text.strip("_") or not text.islower()) and _meets_upstream(change.before, holder)
     ):
-        yield Reference("name", text, spelling.has_name)
+        # A free-form table may use any key, so a field of that name elsewhere is a coincidence.
+        is_free_form = _FREE_FORM.search(getattr(parent(use), "arg", None) or "")
+        yield Reference("name", text, spelling.has_literal if is_free_form else spelling.has_name)
+    elif _looks_up_in_registry(change.before, holder, use):
+        yield Reference("name", text, spelling.has_entry)
+
+
+def _looks_up_in_registry(world: World, call: ast.AST, use: ast.AST) -> bool:
+    is_only_argument = isinstance(call, ast.Call) and [*call.args, *(given.value for given in call.keywords)] == [use]
+    return is_only_argument and name_of(call).startswith("get_") and _meets_upstream(world, call)
 
 
 def _resolves(world: World, path: str) -> bool:
