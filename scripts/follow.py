@@ -51,6 +51,9 @@ def test(release: str, *command: str) -> None:
 def propose() -> None:
     # To the index alone: this job can push, so nothing that it runs may come from another job.
     subprocess.run([*APPLY, "--cached"], check=True)
+    # Pinning can build a dependency, and so run its code. A workflow that it wrote would get the secrets.
+    if subprocess.run(["git", "diff", "--cached", "--quiet", "--", ".github"]).returncode:
+        sys.exit("The bump changed files in .github, which it has no reason to. Nothing was pushed.")
     releases = json.loads(RELEASES.read_text())
     run = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(os.environ)
     body = "\n\n".join([f"From [this run]({run}).", *map(_outcome, releases), REPORT.read_text()])

@@ -96,6 +96,19 @@ def test_a_new_release_and_a_moved_base_become_one_pull_request(project, github)
     assert github.take_calls() == ["pr list"] and "Port the overlay" in github.show("follow/vllm")
 
 
+def test_changes_to_a_workflow_are_not_pushed(project, github):
+    clone = github.checkout()
+    (clone / ".github/workflows").mkdir(parents=True)
+    (clone / ".github/workflows/ci.yml").write_text("on: push\n")
+    (clone / "build/bump").mkdir(parents=True)
+    git(clone, "add", "--all")
+    git(clone, "diff", "--cached", "--output=build/bump/changes.patch")
+    (clone / "build/bump/releases.json").write_text('["0.31.0"]')
+    (clone / "build/bump/report.md").write_text("")
+    job(github, project, "propose-bump", artifacts=[clone / "build"], status=2)
+    assert github.take_calls() == []
+
+
 def test_a_bump_that_is_refused_fails_the_job(project, github):
     publish(project.repo, "0.29.0", tag="v0.31.0")
     job(github, project, "bump", status=2)
