@@ -94,14 +94,33 @@ def test_an_original_that_is_gone_needs_work_and_one_outside_vllm_is_merged(work
     assert (project / "overlay/replace/other/steps.txt").read_text() == OURS + "more\n"
 
 
-def test_a_break_is_reported_at_the_overlays_own_path_and_keeps_the_release_gate(project):
+def test_a_break_is_reported_by_each_bump_and_keeps_the_release_gate_until_it_is_mended(project):
+    wheels = project.workspace.env["VENEER_CACHE_DIR"] / "wheels"
+    wheels.unlink()  # this one must not reach the shared cache
+    (wheels / "vllm-0.30.0/vllm").mkdir(parents=True)
+    for name, text in (("__init__.py", ""), ("sampler.py", SAMPLER)):
+        (wheels / "vllm-0.30.0/vllm" / name).write_text(text)
     write_overlay(project / "overlay", files={"my_plugin/use.py": "from vllm.sampler import step_4\n"})
     config = (project / "veneer.toml").read_text()
     (project / "veneer.toml").write_text(config.replace("[overlay]\n", '[overlay]\nwritten_for = "0.30.0"\n'))
+    project.append('\n[[target]]\nvllm = "0.40.0"\ntrial = true\n')
     publish(project.repo, "0.31.0", {"vllm/sampler.py": SAMPLER.partition("def step_4")[0]})
-    report = project.bump("0.31.0", "--move", status=1)
-    assert "breaks found by drift: 1" in report and "`overlay/my_plugin/use.py:1`" in report
-    assert project.toml()["overlay"]["written_for"] == "0.30.0"
+    for more in (["--move"], []):
+        report = project.bump("0.31.0", *more, status=1)
+        assert "breaks found by drift: 1" in report and "`overlay/my_plugin/use.py:1`" in report
+        assert project.toml()["overlay"]["written_for"] == "0.30.0"
+    (project / "overlay/my_plugin/use.py").unlink()
+    project.bump("0.31.0")
+    assert project.toml()["overlay"]["written_for"] == "0.31.0"
+
+
+def test_a_trial_in_the_place_of_the_only_release_leaves_the_overlays_list_and_patches(project):
+    listed = 'format = 1\nreleases = ["0.30.0"]\n'
+    patches = listed + '[[patch]]\ntarget = "vllm.sampler:step_1"\nkind = "use"\nreason = "r"\nreleases = ["0.30.0"]\n'
+    write_overlay(project / "overlay", files={"my_plugin/vllm-patches.toml": patches})
+    publish(project.repo, "0.31.0")
+    project.bump("0.31.0", "--move", "--trial")
+    assert (project / "overlay/my_plugin/vllm-patches.toml").read_text() == patches
 
 
 def test_variants_move_together(project):
@@ -128,16 +147,18 @@ def test_a_failing_command_leaves_nothing_changed(project):
     assert project.files() == before
 
 
-def test_an_interrupted_bump_leaves_nothing_changed_and_nothing_running(project):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_bump_leaves_nothing_changed_and_nothing_running(project, number):
     publish(project.repo, "0.31.0")
     project.append(PINS.format(script="mkdir pins; sleep 600 & echo $! > pins/a; mv pins/a pins/pid; wait"))
     before, pid = project.files(), project / "pins/pid"
-    with subprocess.Popen([VENEER, "bump", "0.31.0"], cwd=project / "", env=clean_env(project.workspace.env)) as bump:
+    command = ["env", "--default-signal=HUP", VENEER, "bump", "0.31.0"]  # the tests may run under nohup
+    with subprocess.Popen(command, cwd=project / "", env=clean_env(project.workspace.env)) as bump:
         while not pid.exists():
             assert bump.poll() is None
             time.sleep(0.05)
         child = psutil.Process(int(pid.read_text()))
-        bump.send_signal(signal.SIGTERM)
+        bump.send_signal(number)
     child.wait(30)
     assert project.files() == before
 

@@ -11,7 +11,7 @@ from veneer.errors import VeneerError
 from veneer.follow import toml_edits
 from veneer.follow.declarations import list_release, widened
 from veneer.follow.files import Edits
-from veneer.follow.targets import base_for
+from veneer.follow.targets import Wish, base_for, plan_steps, write_targets
 from veneer.release.config import Target, load_config
 
 PATCHES = """\
@@ -70,7 +70,7 @@ def test_a_release_that_the_overlay_rules_out_is_refused():
         ("0.36.0", "0.36.0", [], PATCHES.replace('"0.35.0"]', '"0.35.0", "0.36.0"]')),
         ("0.35.0", "0.30.0", [], PATCHES),
         ("0.31.0", "0.30.0", ["0.30.0"], PATCHES.replace("0.30.0", "0.31.0")),
-        (None, "", ["0.30.0"], "\n\n".join(PATCHES.replace('"0.30.0", ', "").split("\n\n")[::2])),
+        ("0.35.0", "0.35.0", ["0.30.0"], "\n\n".join(PATCHES.replace('"0.30.0", ', "").split("\n\n")[::2])),
     ],
 )
 def test_a_release_gets_the_patches_of_its_model(tmp_path, release, like, dropped, expected):
@@ -78,7 +78,35 @@ def test_a_release_gets_the_patches_of_its_model(tmp_path, release, like, droppe
     file.write_text(PATCHES)
     removed = list(list_release(edits, tmp_path, release, like, dropped))
     edits.save()
-    assert file.read_text() == expected and removed == ([] if release else ["vllm.a:old"])
+    assert file.read_text() == expected and removed == ([] if "a:old" in expected else ["vllm.a:old"])
+
+
+def test_a_release_is_listed_once_where_only_patches_name_releases(tmp_path):
+    edits = Edits()
+    (tmp_path / "vllm-patches.toml").write_text(PATCHES.replace('releases = ["0.30.0", "0.35.0"]', ""))
+    assert not list(list_release(edits, tmp_path, "0.30.0", "0.30.0", [])) and not edits.changed
+
+
+def test_lines_that_end_in_cr_alone_are_refused(tmp_path):
+    (tmp_path / "vllm-patches.toml").write_bytes(PATCHES.replace("\n", "\r").encode())
+    with pytest.raises(VeneerError, match="CR alone"):
+        list(list_release(Edits(), tmp_path, "0.36.0", "0.35.0", []))
+
+
+def test_comments_that_stand_apart_outlive_the_table_above_them(tmp_path):
+    edits, file = Edits(), tmp_path / "tables.toml"
+    file.write_text("x = 1\n\n[[t]]\nn = 0\n\n# -- Others --\n\n# Its own.\n[[t]]\nn = 1\n \n# [[t]]\n# n = 2\n")
+    for index in (1, 0):
+        toml_edits.remove_table(edits, file, "t", index)
+    assert edits.read(file).split() == b"x = 1 # -- Others -- # [[t]] # n = 2".split()
+
+
+def test_a_key_that_a_target_gains_goes_above_the_next_tables_comment(tmp_path):
+    edits, file = Edits(), tmp_path / "veneer.toml"
+    text = '[[target]]\nvllm = "0.30.0"\n\n# Whom we trust.\n[trust]\nkey = "k"\n'
+    file.write_text(text)
+    write_targets(edits, load_config(file), plan_steps(load_config(file), Wish("0.30.0", trial=True)), [])
+    assert edits.read(file).decode() == text.replace('0"\n', '0"\ntrial = true\n')
 
 
 @given(st.lists(st.sampled_from(["", "\n", "# note\n", "\n# [note]\n", "\n\n"]), min_size=1, max_size=4), st.data())

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from support.following import CONFIG, Followed, publish
-from support.images import DOCKER, push_base
+from support.images import DOCKER, SETTINGS, push_base
 from support.pip_peer import Prefix, assert_same_files, make_wheel, pin
 from support.programs import config, manifest, release_tags, tool
 
@@ -102,6 +102,22 @@ def test_bump_pins_wheels_names_what_else_must_move_and_later_takes_the_real_ima
     project.bump("0.31.0", "--move")
     assert (project / "veneer.toml").read_text().count("#") == CONFIG.count("#") - 2
     assert project.toml()["target"] == [{"vllm": "0.31.0", "base": f"{repo}:v0.31.0"}]
+
+
+def test_a_preview_that_is_the_only_target_takes_more_wheels_and_later_the_real_image(workspace, repo):
+    project = Followed.create(workspace, repo)
+    vllm = make_wheel(workspace.folder, "vllm", "0.31.0", requires=["added==2"])
+    project.bump("0.31.0", "--wheel", vllm, "--move", status=1)
+    project.bump("0.31.0", "--wheel", make_wheel(workspace.folder, "added", "2"))
+    publish(repo, "0.31.0")
+    assert "It is a preview" not in project.bump("0.31.0")
+    assert project.toml()["target"] == [{"vllm": "0.31.0", "base": f"{repo}:v0.31.0"}]
+
+
+def test_an_image_built_on_a_preview_is_no_release(workspace, repo):
+    labelled = SETTINGS | {"Labels": {"veneer.preview": "vllm-0.31.0-py3-none-any.whl"}}
+    publish(repo, "0.31.0", settings=labelled)
+    assert "is a preview" in workspace.fails("release", "--dry-run", "--base", f"{repo}:v0.31.0", status=1)
 
 
 def test_a_commits_wheel_stays_a_preview_and_diff_sees_it(workspace, repo):

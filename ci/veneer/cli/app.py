@@ -60,6 +60,8 @@ def main() -> None:
     logging.getLogger("veneer").setLevel(logging.INFO)
     # Leaving by an exception ends our child processes and clears our scratch folders.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # nohup has it ignored
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     try:
         app()
     except (VeneerError, OSError, sqlite3.OperationalError) as error:

@@ -16,10 +16,9 @@ from veneer.image.manifest import DEFAULT_PLATFORM, parse_platform
 from veneer.image.reference import Reference
 from veneer.image.wheel import WheelSource
 from veneer.release.bases import Base, learn, resolve
-from veneer.release.build import Footing
+from veneer.release.build import Footing, footing_of
 from veneer.release.config import Config, Target, load_config, release_name
 from veneer.release.lock import Lock, read_lock
-from veneer.release.preview import fetch_wheels, install_wheels
 from veneer.release.records import RecordStore
 
 _IMAGE = "An image, a target's name for its base, or a vLLM version for the official image."
@@ -142,8 +141,7 @@ def _image(name: str, config: Config, lock: Path | None) -> Reference:
 def _footing(base: Base, name: str, config: Config) -> Footing:
     """A preview's name stands for its base with its wheels, whether or not more must move."""
     record, target = learn(base, scan=False, inventory=True), config.find_target(name)
-    wheels = fetch_wheels(target.wheels, config.folder, record) if target else []
-    return Footing(base, record, install_wheels(wheels, base, record) if wheels else None)
+    return footing_of(base, record, target, config.folder, must_fit=False) if target else Footing(base, record)
 
 
 def _print_comparison(comparison: Comparison) -> None:

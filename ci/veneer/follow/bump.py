@@ -125,7 +125,7 @@ def bump(request: Request) -> Bump:
     # While something breaks, the old value keeps `veneer release` refusing.
     if written_for not in (None, *result.releases) and not result.breaks and not result.is_trial:
         with toml_edits.editing(edits, config.file) as document:
-            document["overlay"]["written_for"] = result.releases[-1]
+            document["overlay"]["written_for"] = result.release
     result.changed = sorted(edits.changed) if request.dry_run else _write(result, edits)
     return result
 
@@ -185,7 +185,7 @@ def _old_side(result: Bump, origin: Target) -> Upstream:
     request, pin = result.request, result.lock.pin(origin)
     try:
         bare = read_base(origin, pin.reference if pin else origin.base_reference, request.store)
-        return Upstream.of(origin, footing_of(bare.base, bare.record, origin, request.config.folder))
+        return Upstream.of(origin, footing_of(bare.base, bare.record, origin, request.config.folder, must_fit=False))
     except RegistryError as error:
         log.warning("%s Comparing with the wheel of vLLM %s instead", error.message, origin.vllm)
         said = f"The old image of {origin.name} could not be read, so only the wheels are compared."
@@ -208,11 +208,11 @@ def _edit_overlay(result: Bump, edits: Edits, folder: Path) -> None:
         result.dropped += stranded
         said = f"vLLM {first.old.release} is dropped, since a replaced file cannot serve two different originals."
         result.caveats.append((said, ""))
+    if result.is_trial:
+        return  # it runs with the patches of a listed release, and without a list it would get tags
     gone = {target.vllm for target in result.dropped} - set(result.releases)
-    listed = None if result.is_trial else request.wish.release
-    if listed:
-        declarations.widen_requirement(edits, folder, listed, [t.vllm for t in result.kept if not t.is_untagged])
-    result.removed_patches = list(declarations.list_release(edits, folder, listed, first.old.release, gone))
+    declarations.widen_requirement(edits, folder, result.release, [t.vllm for t in result.kept if not t.is_untagged])
+    result.removed_patches = list(declarations.list_release(edits, folder, result.release, first.old.release, gone))
 
 
 def _check(result: Bump, edits: Edits, folder: Path) -> None:
@@ -225,6 +225,11 @@ def _check(result: Bump, edits: Edits, folder: Path) -> None:
             # A guard that these two releases never take may still serve a third.
             is_all = set(result.releases) <= {leg.old.release, leg.new.release}
             result.drifts.append(report if is_all else replace(report, dead=[]))
+            # The release's gate starts there, so it also sees what broke before the old release.
+            written_for = result.request.config.overlay.written_for
+            if written_for and written_for not in (leg.old.release, leg.new.release):
+                gate = checks.drift_of(copy, folder, Upstream(written_for), leg.new, trial=result.is_trial)
+                result.drifts += checks.further_breaks(gate, report)
 
 
 def _write(result: Bump, edits: Edits) -> list[Path]:

@@ -42,6 +42,13 @@ def drift_of(copy: Path, folder: Path, old: Upstream, new: Upstream, *, trial: b
     return replace(report, findings=at_home(report.findings), dead=at_home(report.dead), coverage=coverage)
 
 
+def further_breaks(report: drift.Report, known: drift.Report) -> list[drift.Report]:
+    """The report with only the breaks that `known` lacks, if there are any."""
+    places = {(finding.file, finding.line, finding.symbol) for finding in known.breaks}
+    breaks = [finding for finding in report.breaks if (finding.file, finding.line, finding.symbol) not in places]
+    return [replace(report, findings=breaks, dead=[], coverage=replace(report.coverage, notes=[]))] if breaks else []
+
+
 def misfits(copy: Path, targets: Sequence[tuple[Target, Upstream]]) -> list[str]:
     """Why `veneer release` would refuse these bases."""
     images = [(target, upstream.image) for target, upstream in targets if upstream.image]

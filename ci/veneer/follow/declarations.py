@@ -58,21 +58,20 @@ def widened(requirement: str, release: str, kept: Collection[str]) -> str:
     return _CLAUSE.sub(admitting, terms) + semicolon + marker
 
 
-def list_release(edits: Edits, folder: Path, release: str | None, like: str, dropped: Collection[str]) -> Iterator[str]:
+def list_release(edits: Edits, folder: Path, release: str, like: str, dropped: Collection[str]) -> Iterator[str]:
     """List `release` with the patches that `like` has, and unlist the `dropped`. Yields each patch that then goes."""
     paths = [folder / name for name in project_files(folder) if fnmatch.fnmatch(Path(name).name, PATCH_FILES)]
     files = {path: parse_patch_file(edits.read(path), str(path)) for path in paths}
     declared = [name for file in files.values() for name in file.releases or ()]
-    if release in declared:
-        release = None  # someone has chosen its patches already
+    new = None if release in declared else release  # else someone has chosen its patches already
     if declared and like not in declared:
         like = max(declared, key=lambda name: Version(release_name(name)))  # whose patches it had on trial
     for path, file in files.items():
         with toml_edits.editing(edits, path) as document:
-            _relist(document.get("releases"), release, dropped)
+            _relist(document.get("releases"), new, dropped)
             tables = document.get("patch", [])
             for table, patch in zip(tables, file.patches, strict=True):
-                _relist(table.get("releases"), release if like in (patch.releases or ()) else None, dropped)
+                _relist(table.get("releases"), new if like in (patch.releases or ()) else None, dropped)
             unused = [index for index, table in enumerate(tables) if table.get("releases") == []]
         for index in reversed(unused):
             toml_edits.remove_table(edits, path, "patch", index)
@@ -82,7 +81,7 @@ def list_release(edits: Edits, folder: Path, release: str | None, like: str, dro
 def _relist(releases: Any, release: str | None, dropped: Collection[str]) -> None:
     if releases is None:
         return
-    if release:
+    if release and release not in releases:
         releases.insert(sum(Version(release_name(listed)) < Version(release) for listed in releases), release)
     for name in set(dropped) & set(releases):
         releases.remove(name)

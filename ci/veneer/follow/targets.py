@@ -89,7 +89,9 @@ def base_for(origin: Target, release: str) -> str | None:
     if origin.base is None:
         return None
     reference = origin.base_reference
-    tag, count = re.subn(rf"(?<![\d.]){re.escape(origin.vllm)}(?!\.?\d)", release, reference.tag or "")
+    below = re.search(r"\d+\.\d+\.\d+", reference.tag or "")  # a preview's base is of an earlier release
+    old = below[0] if below and origin.wheels else origin.vllm
+    tag, count = re.subn(rf"(?<![\d.]){re.escape(old)}(?!\.?\d)", release, reference.tag or "")
     if not count:
         raise VeneerError(
             f"The base of {origin.name} has no {origin.vllm} in its tag, so that of {release} cannot be told.",
@@ -115,11 +117,11 @@ def write_targets(edits: Edits, config: Config, steps: Sequence[Step], dropped: 
             listed.insert(index, target)
             continue
         old, new = _fields(listed[index]), _fields(target)
-        with toml_edits.editing(edits, config.file) as document:
-            table = document["target"][index]
-            table.update({key: value for key, value in new.items() if old.get(key) != value})
-            for key in old.keys() - new.keys():
-                del table[key]
+        if old != new:
+            with toml_edits.editing_table(edits, config.file, "target", index) as table:
+                table.update({key: value for key, value in new.items() if old.get(key) != value})
+                for key in old.keys() - new.keys():
+                    del table[key]
         listed[index] = target
     for index in reversed(range(len(listed))):
         if listed[index].name in leaving:

@@ -60,17 +60,23 @@ class Built:
     provenance: Provenance
 
 
-def footing_of(base: Base, record: BaseRecord, target: Target, folder: Path) -> Footing:
+def footing_of(base: Base, record: BaseRecord, target: Target, folder: Path, *, must_fit: bool = True) -> Footing:
     """For a target with wheels, the record must have its inventory. Their paths start at `folder`."""
     if not target.wheels:
         return Footing(base, record)
     wheels = fetch_wheels(target.wheels, folder, record)
-    check_requirements(wheels, base, record)
+    if must_fit:
+        check_requirements(wheels, base, record)
     return Footing(base, record, install_wheels(wheels, base, record))
 
 
 def check_release(footing: Footing, target: Target) -> None:
     facts = footing.record.facts
+    if PREVIEW in footing.base.image.labels:
+        raise CheckFailed(
+            f"The base {footing.base} is a preview, and what is built on it would pass as a release.",
+            "Name the base below it, and its wheels under `wheels`.",
+        )
     if facts.release != target.vllm:
         raise CheckFailed(
             f"The base {footing.base} has vLLM {facts.vllm}, but the target is {target.vllm}.",
