@@ -9,6 +9,7 @@ Without URLs it starts both servers: on the CPU rig, or with TEST_ON_GPU=1 on th
 import argparse
 import random
 import sys
+import time
 from functools import partial
 
 from servers import clock, compare, heavy, print_heading, two_servers
@@ -17,15 +18,23 @@ from servers import clock, compare, heavy, print_heading, two_servers
 from stock import without_overlay
 
 TARGET = 0.9
+POLL_SEC = 0.25
+
+
+def reach(server, count):
+    """The nonces mined, and the clock, once there are that many. Faster polling would itself load the server."""
+    while (mined := server.pow("/status")["stats"]["total_processed"]) < count:
+        time.sleep(POLL_SEC)
+    return mined, clock(server)
 
 
 def mining_rate(server, options):
-    """The round's start counts, and what is done past the number of nonces does not."""
-    start = clock(server)
+    """From the end of one batch to the end of a later one: the engine is always a step ahead of what it reports."""
     server.pow("/init/generate", server.work(options.seq_len, batch_size=options.batch_size))
     try:
-        server.wait_for_nonces(options.nonces)
-        return 60 * options.nonces / (clock(server) - start)
+        first, start = reach(server, options.batch_size)
+        last, end = reach(server, first + options.nonces)
+        return 60 * (last - first) / (end - start)
     finally:
         server.pow("/stop", {})
         server.chat(max_tokens=1)  # answered after the steps that were under way
