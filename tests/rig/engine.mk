@@ -4,7 +4,6 @@
 ENGINE_PYTHON_0.30.0 := 3.12
 ENGINE_PYTHON_0.35.0 := 3.14
 # Releases that the overlay lists and that are no targets.
-ENGINE_PYTHON_0.29.0 ?= 3.12
 ENGINE_PYTHON_0.33.0 ?= 3.12
 engine_python = $(or $(ENGINE_PYTHON_$(1)),$(ENGINE_PYTHON_$(NEWEST)))
 
