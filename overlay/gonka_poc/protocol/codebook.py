@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from gonka_poc.protocol.decode import normalised
 from gonka_poc.protocol.seeds import CODEBOOK_POINTS, CODEBOOK_WIDTH
 
 PUBLISHED_SHA256 = "2201d1093583f43f328dd4643ddf1f34737f6da8c1956395c43fd093e357e34f"
@@ -58,24 +59,19 @@ def _radical_inverse(number: int, base: int) -> float:
     return (number % base + _radical_inverse(number // base, base)) / base if number else 0.0
 
 
-def _unit_rows(table: torch.Tensor) -> torch.Tensor:
-    rows: torch.Tensor = table / (table.norm(dim=-1, keepdim=True) + 1e-8)
-    return rows
-
-
 def recipe(dtype: torch.dtype) -> torch.Tensor:
     bases = [PRIMES[column % len(PRIMES)] for column in range(CODEBOOK_WIDTH)]
     halton = [[_radical_inverse(row + 1, base) for base in bases] for row in range(CODEBOOK_POINTS)]
     uniform = torch.tensor(halton, dtype=dtype).clamp(0.01, 0.99)
-    table = _unit_rows(torch.log(uniform / (1 - uniform))).requires_grad_()
+    table = normalised(torch.log(uniform / (1 - uniform))).requires_grad_()
     optimiser, other_rows = torch.optim.Adam([table], lr=0.05), ~torch.eye(CODEBOOK_POINTS, dtype=torch.bool)
     for _ in range(500):
         optimiser.zero_grad()
-        rows = _unit_rows(table)
+        rows = normalised(table)
         squared_distances = (rows[:, None] - rows).square().sum(dim=-1)
         torch.autograd.backward((1 / (squared_distances[other_rows] + 1e-8)).sum())
         optimiser.step()
-    return _unit_rows(table).detach()
+    return normalised(table).detach()
 
 
 def rebuild() -> bytes:

@@ -29,14 +29,14 @@ def picks(pick_seeds: torch.Tensor, hidden_size: int) -> torch.Tensor:
     return torch.cat([by_hash[:, :-1].sort().values, by_hash[:, -1:]], dim=1)
 
 
-def _normalised(rows: torch.Tensor) -> torch.Tensor:
+def normalised(rows: torch.Tensor) -> torch.Tensor:
     unit_rows: torch.Tensor = rows / (rows.norm(dim=-1, keepdim=True) + 1e-8)
     return unit_rows
 
 
 def scores(hidden: torch.Tensor, pick_seeds: torch.Tensor, codebook: torch.Tensor) -> torch.Tensor:
     """Each nonce's score for each point; all are NaN where its picked state is not finite."""
-    picked = _normalised(_normalised(hidden.float()).gather(1, picks(pick_seeds, hidden.shape[1])))
+    picked = normalised(normalised(hidden.float()).gather(1, picks(pick_seeds, hidden.shape[1])))
     # Not a matrix product, which a GPU may be set to round to TF32.
     return (picked[:, None] * codebook).sum(dim=-1)
 
